@@ -18,12 +18,8 @@ import (
 	"github.com/chela/chela/sdk/client"
 )
 
-const (
-	// pollInterval paces the look for new entries. Notifications do not cross every container's mount.
-	pollInterval = 100 * time.Millisecond
-	// askTimeout keeps a gateway that hangs from holding up its logs.
-	askTimeout = 10 * time.Second
-)
+// pollInterval paces the look for new entries. Notifications do not cross every container's mount.
+const pollInterval = 100 * time.Millisecond
 
 // Source is a gateway to record.
 type Source struct {
@@ -34,8 +30,8 @@ type Source struct {
 	Workspace string
 	// LogDir receives a file for each session.
 	LogDir string
-	// Dial connects to the operator API, for what transcripts leave out: session keys, and the cost of
-	// compactions and of answers that broke off. It may be nil, and it may fail.
+	// Dial connects to the operator API, for what transcripts leave out: session keys, turns under
+	// way, and the cost of compactions and of answers that broke off. It may be nil, and it may fail.
 	Dial func(context.Context) (*client.Client, error)
 }
 
@@ -43,7 +39,8 @@ type Source struct {
 type Recorder struct {
 	source      Source
 	transcripts map[string]*transcript
-	gateway     *client.Client
+	gateway     *gateway
+	busy        atomic.Bool
 	// cost holds the bits of a float64.
 	cost atomic.Uint64
 }
@@ -56,6 +53,9 @@ func NewRecorder(source Source) *Recorder {
 // Cost returns the US dollars spent so far, turns under way included. Any goroutine may call it.
 func (r *Recorder) Cost() float64 { return math.Float64frombits(r.cost.Load()) }
 
+// Busy reports whether the gateway is in a turn. Any goroutine may call it.
+func (r *Recorder) Busy() bool { return r.busy.Load() }
+
 func (r *Recorder) raiseCost(cost float64) { r.cost.Store(math.Float64bits(max(cost, r.Cost()))) }
 
 // Run records until ctx ends, which should be after the gateway has exited. It then logs what is left,
@@ -65,9 +65,8 @@ func (r *Recorder) Run(ctx context.Context) error {
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
 	for {
-		if grew, _ := r.read(); grew {
-			r.ask(ctx)
-		}
+		grew, _ := r.read()
+		r.consult(ctx, grew)
 		_ = r.write()
 		select {
 		case <-poll.C:
@@ -98,11 +97,7 @@ func (r *Recorder) read() (grew bool, failure error) {
 	defer state.Close()
 	names, failure := fs.Glob(state.FS(), "agents/*/sessions/*.jsonl")
 	for _, name := range names {
-		id := strings.TrimSuffix(path.Base(name), ".jsonl")
-		if r.transcripts[id] == nil {
-			r.transcripts[id] = &transcript{session: Session{AgentID: r.source.Agent, SessionID: id, Cwd: r.source.Workspace}}
-		}
-		more, err := r.transcripts[id].catchUp(state, name)
+		more, err := r.transcriptOf(strings.TrimSuffix(path.Base(name), ".jsonl")).catchUp(state, name)
 		grew, failure = grew || more, errors.Join(failure, err)
 	}
 	var cost float64
@@ -113,51 +108,11 @@ func (r *Recorder) read() (grew bool, failure error) {
 	return grew, failure
 }
 
-// ask learns what only the gateway knows. The logs do without it if the gateway does not answer.
-func (r *Recorder) ask(ctx context.Context) {
-	if r.source.Dial == nil {
-		return
+func (r *Recorder) transcriptOf(id string) *transcript {
+	if r.transcripts[id] == nil {
+		r.transcripts[id] = &transcript{session: Session{AgentID: r.source.Agent, SessionID: id, Cwd: r.source.Workspace}}
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	if r.gateway == nil {
-		gateway, err := r.source.Dial(ctx)
-		if err != nil {
-			return
-		}
-		r.gateway = gateway
-	}
-	if errors.Join(r.askKeys(ctx), r.askCost(ctx)) != nil {
-		r.hangUp()
-	}
-}
-
-func (r *Recorder) askKeys(ctx context.Context) error {
-	sessions, err := r.gateway.Sessions(ctx, client.SessionFilter{})
-	for _, s := range sessions {
-		if t := r.transcripts[s.ID]; t != nil {
-			t.session.SessionKey = s.Key
-		}
-	}
-	return err
-}
-
-func (r *Recorder) askCost(ctx context.Context) error {
-	var spent struct{ Usage []struct{ Cost float64 } }
-	err := r.gateway.Call(ctx, "usage.cost", struct{}{}, &spent)
-	var cost float64
-	for _, row := range spent.Usage {
-		cost += row.Cost
-	}
-	r.raiseCost(cost)
-	return err
-}
-
-func (r *Recorder) hangUp() {
-	if r.gateway != nil {
-		r.gateway.Close()
-		r.gateway = nil
-	}
+	return r.transcripts[id]
 }
 
 func (r *Recorder) write() (failure error) {

@@ -1,9 +1,11 @@
 export CGO_ENABLED := 0
 
+PROGRAMS := $(dir $(wildcard ./tools/chela*/main.go))
+
 .PHONY: build run test race e2e lint generate web baseline clean
 
 build:
-	go build -trimpath -ldflags=-s -o bin/chela ./tools/chela
+	go build -trimpath -ldflags=-s -o bin/ $(PROGRAMS)
 
 # Opens the chat, and shows a link to the Control UI. Without a terminal, it runs one sample turn.
 run: build

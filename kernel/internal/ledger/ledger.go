@@ -16,13 +16,10 @@ import (
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/redact"
 	"github.com/chela/chela/kernel/internal/store"
+	chain "github.com/chela/chela/sdk/ledger"
 )
 
-const (
-	// Every entry whose number is a multiple of checkpointEvery is signed. Verifiers rely on it.
-	checkpointEvery    = 256
-	checkpointInterval = time.Minute
-)
+const checkpointInterval = time.Minute
 
 // Ledger appends to and reads the chain in one database. It is safe for concurrent use.
 type Ledger struct {
@@ -53,15 +50,14 @@ func (l *Ledger) PublicKey() string { return publicHex(l.key()) }
 // Op appends an entry, redacted and cut to size. A decision must go to Store.Commit, and its tool
 // must not run unless that succeeds; an outcome can be staged.
 func (l *Ledger) Op(e Entry) store.Op {
-	record := newRecord(e, l.redactor.Current())
-	fields, err := record.fields()
-	if e.Kind == "" || e.Kind.signed() {
+	draft, err := chain.NewDraft(newRecord(e, l.redactor.Current()))
+	if e.Kind == "" || e.Kind.Signed() {
 		err = fmt.Errorf("its kind is %q", e.Kind)
 	}
 	return store.LedgerOp(func(tx store.LedgerTx) error {
 		failure := err
 		if failure == nil {
-			failure = l.append(tx, record, fields)
+			failure = l.append(tx, draft, nil)
 		}
 		if failure != nil {
 			return fmt.Errorf("cannot add an entry to the ledger: %w", failure)
@@ -70,34 +66,31 @@ func (l *Ledger) Op(e Entry) store.Op {
 	})
 }
 
-func (l *Ledger) append(tx store.LedgerTx, record Record, fields string) error {
+// append takes the key only for a signed kind.
+func (l *Ledger) append(tx store.LedgerTx, draft chain.Draft, key ed25519.PrivateKey) error {
 	head, err := tx.Head()
 	if err != nil {
 		return err
 	}
-	if (head.Seq+1)%checkpointEvery == 0 && !record.Kind.signed() {
+	if (head.Seq+1)%chain.CheckpointEvery == 0 && key == nil {
 		if err := l.appendSigned(tx, Record{Entry: Entry{Kind: Checkpoint}}); err != nil {
 			return err
 		}
-		return l.append(tx, record, fields)
+		return l.append(tx, draft, nil)
 	}
-	if head.Seq == 0 {
-		head.Hash = origin
-	}
-	record = record.seal(fields, Mark{head.Seq, head.Hash}, l.key)
-	return tx.Put(record.row())
+	return tx.Put(rowOf(draft.Seal(Mark{Seq: head.Seq, Hash: head.Hash}, key)))
 }
 
 func (l *Ledger) appendSigned(tx store.LedgerTx, record Record) error {
 	record.Entry, record.Key = newRecord(record.Entry, l.redactor.Current()).Entry, l.PublicKey()
-	fields, err := record.fields()
+	draft, err := chain.NewDraft(record)
 	if err != nil {
 		return err
 	}
-	return l.append(tx, record, fields)
+	return l.append(tx, draft, l.key())
 }
 
-func (r *Record) row() store.LedgerRow {
+func rowOf(r Record) store.LedgerRow {
 	return store.LedgerRow{
 		LedgerHead: store.LedgerHead{Seq: r.Seq, Hash: r.Hash, Kind: string(r.Kind)},
 		UnixMilli:  r.Time.UnixMilli(),
@@ -117,7 +110,7 @@ func (l *Ledger) Checkpoint() error {
 	}))
 }
 
-func needsSignature(head store.LedgerHead) bool { return head.Seq > 0 && !Kind(head.Kind).signed() }
+func needsSignature(head store.LedgerHead) bool { return head.Seq > 0 && !Kind(head.Kind).Signed() }
 
 // Run signs what is new once a minute until ctx ends. A failure is left to the next try: it is a
 // failure of the database, which the gate meets and reports on its next call.

@@ -18,6 +18,7 @@ import (
 	"github.com/chela/chela/kernel/internal/redact"
 	"github.com/chela/chela/kernel/internal/store"
 	"github.com/chela/chela/kernel/internal/store/storetest"
+	chain "github.com/chela/chela/sdk/ledger"
 )
 
 var epoch = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -114,13 +115,14 @@ func wantFault(t *testing.T, err error, problem string, seq int64) {
 
 // rehash does what a forger without the key can: it mends the chain and leaves signatures as they were.
 func rehash(lines []string) []string {
-	head := Mark{0, origin}
+	prev := strings.Repeat("0", 64)
 	for i, line := range lines {
-		r, _ := parse(line)
-		_, fields, _ := strings.Cut(strings.TrimSuffix(line, r.trailer()), r.Prev+`",`)
-		body := fmt.Sprintf(`{"seq":%d,"prev":%q,%s`, head.Seq+1, head.Hash, fields)
-		r.Seq, r.Hash = head.Seq+1, hashOf(body)
-		lines[i], head = body+r.trailer(), r.mark()
+		r, _ := chain.Parse(line)
+		_, rest, _ := strings.Cut(line, r.Prev+`",`)
+		fields, end, _ := strings.Cut(rest, `,"hash":"`+r.Hash)
+		body := fmt.Sprintf(`{"seq":%d,"prev":%q,%s`, i+1, prev, fields)
+		prev = fmt.Sprintf("%x", sha256.Sum256([]byte(body)))
+		lines[i] = body + `,"hash":"` + prev + end
 	}
 	return lines
 }
@@ -237,7 +239,7 @@ func TestEntriesAreRedactedAndBounded(t *testing.T) {
 	long := `{"text":"` + strings.Repeat("é\\n", maxArgs) + `"}`
 	f.must(f.db.Commit(
 		f.Op(Entry{Kind: Denied, Args: []byte("{\n\"password\": \"x\", \"a\": \"hunter2 \xff\u202e\u009b\"}"), Reason: "saw hunter2"}),
-		f.Op(Entry{Kind: Denied, Args: []byte(`{"cut": hunter2`), Tool: "\xff" + strings.Repeat("é", maxLine)}),
+		f.Op(Entry{Kind: Denied, Args: []byte(`{"cut": hunter2`), Tool: "\xff" + strings.Repeat("é", chain.MaxLine)}),
 		f.Op(Entry{Kind: Allowed, Args: []byte(long)}),
 	))
 	got := f.query(Filter{})

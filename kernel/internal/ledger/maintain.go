@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/kernel/internal/store"
+	chain "github.com/chela/chela/sdk/ledger"
 )
 
 // pruneBatch keeps each transaction short, so that a running gateway is not held up.
@@ -25,7 +26,7 @@ func (l *Ledger) Prune(ctx context.Context, before time.Time, by, reason string)
 				return err
 			}
 			entry := Entry{Kind: Prune, By: by, Reason: reason, Outcome: fmt.Sprintf("removed all up to entry %d", last.Seq)}
-			if err := l.appendSigned(tx, Record{Entry: entry, Through: Mark{last.Seq, last.Hash}}); err != nil {
+			if err := l.appendSigned(tx, Record{Entry: entry, Through: Mark{Seq: last.Seq, Hash: last.Hash}}); err != nil {
 				return err
 			}
 			n, err = tx.DeleteThrough(last.Seq)
@@ -66,7 +67,7 @@ func (l *Ledger) Restore(ctx context.Context, r Restoration) (restored int64, er
 		if r.Lost.Seq > 0 {
 			record.Outcome += fmt.Sprintf(", and a history up to entry %d was lost", r.Lost.Seq)
 		}
-		if _, err := verify(stored(tx.Rows(ctx)), l.trusting(r.Expect)); err != nil {
+		if _, err := chain.Verify(stored(tx.Rows(ctx)), l.trusting(r.Expect)); err != nil {
 			return fmt.Errorf("nothing was restored, because the result would not verify: %w", err)
 		}
 		return l.appendSigned(tx, record)
@@ -81,12 +82,12 @@ func putBack(ctx context.Context, tx store.LedgerTx, r Restoration) (restored in
 	if _, err := r.File.Seek(0, io.SeekStart); err != nil {
 		return 0, Mark{}, fmt.Errorf("cannot restore from a pipe; save the export to a file: %w", err)
 	}
-	var last candidate
-	for c, err := range readLines(r.File) {
+	var last chain.Candidate
+	for c, err := range chain.ReadLines(r.File) {
 		switch {
 		case err != nil || ctx.Err() != nil:
 			return 0, Mark{}, errors.Join(err, ctx.Err())
-		case c.damage != "" || c.Seq <= last.Seq:
+		case c.Damage != "" || c.Seq <= last.Seq:
 			return 0, Mark{}, errors.New("nothing was restored, because the file is damaged; chela ledger verify FILE says where")
 		}
 		last = c
@@ -94,19 +95,19 @@ func putBack(ctx context.Context, tx store.LedgerTx, r Restoration) (restored in
 		case errors.Is(err, store.ErrNotFound):
 		case err != nil:
 			return 0, Mark{}, err
-		case row == c.row():
+		case row == rowOf(c.Record):
 			continue
-		case row.Line != c.Line && examine(row.Line).damage == "" && row.Hash != c.Hash:
+		case row.Line != c.Line && chain.Examine(row.Line).Damage == "" && row.Hash != c.Hash:
 			return 0, Mark{}, fmt.Errorf("nothing was restored, because the ledger has another entry %d and so another history; "+
 				"keep the file, and record its head with chela ledger restore --lost SEQ:HASH", c.Seq)
 		}
-		if err := tx.Put(c.row()); err != nil {
+		if err := tx.Put(rowOf(c.Record)); err != nil {
 			return 0, Mark{}, err
 		}
 		restored++
 	}
-	if last.Seq == 0 || !last.Kind.signed() && !r.Expect.Unfinished {
+	if last.Seq == 0 || !last.Kind.Signed() && !r.Expect.Unfinished {
 		return 0, Mark{}, errors.New("nothing was restored, because the file does not end with a signature, as an export does")
 	}
-	return restored, last.mark(), nil
+	return restored, last.Mark(), nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/kernel/internal/store"
+	chain "github.com/chela/chela/sdk/ledger"
 )
 
 const followInterval = 200 * time.Millisecond
@@ -24,7 +25,7 @@ func (l *Ledger) Query(ctx context.Context, filter Filter) iter.Seq2[Record, err
 				yield(Record{}, err)
 				return
 			}
-			record, err := parse(row.Line)
+			record, err := chain.Parse(row.Line)
 			if err != nil {
 				// One damaged line should not hide the others.
 				record = Record{Seq: row.Seq, Line: row.Line, Entry: Entry{Kind: "damaged", Reason: "run chela ledger verify"}}
@@ -76,7 +77,7 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, after int64) error {
 		if err != nil {
 			return err
 		}
-		if unsigned = append(append(unsigned, row.Line...), '\n'); Kind(row.Kind).signed() {
+		if unsigned = append(append(unsigned, row.Line...), '\n'); Kind(row.Kind).Signed() {
 			if _, err := out.Write(unsigned); err != nil {
 				return err
 			}
@@ -89,7 +90,12 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, after int64) error {
 // Verify checks the ledger in the database. The ledger's own key is trusted unless expect names
 // keys. A sign of tampering is returned as a *Fault.
 func (l *Ledger) Verify(ctx context.Context, expect Expect) (*Report, error) {
-	return verify(stored(l.db.LedgerRows(ctx, Filter{})), l.trusting(expect))
+	return chain.Verify(stored(l.db.LedgerRows(ctx, Filter{})), l.trusting(expect))
+}
+
+// VerifyFile checks an export. A sign of tampering is returned as a *Fault.
+func VerifyFile(file io.Reader, expect Expect) (*Report, error) {
+	return chain.VerifyFile(file, expect)
 }
 
 func (l *Ledger) trusting(expect Expect) Expect {
@@ -101,12 +107,12 @@ func (l *Ledger) trusting(expect Expect) Expect {
 
 // stored parses rows for verifying. It checks their columns too, since an edit there would hide an
 // entry from queries and leave the chain whole.
-func stored(rows iter.Seq2[store.LedgerRow, error]) iter.Seq2[candidate, error] {
-	return func(yield func(candidate, error) bool) {
+func stored(rows iter.Seq2[store.LedgerRow, error]) iter.Seq2[chain.Candidate, error] {
+	return func(yield func(chain.Candidate, error) bool) {
 		for row, err := range rows {
-			c := examine(row.Line)
-			if c.damage == "" && c.row() != row {
-				c.damage = fmt.Sprintf("the columns of row %d in the database do not match its line", row.Seq)
+			c := chain.Examine(row.Line)
+			if c.Damage == "" && rowOf(c.Record) != row {
+				c.Damage = fmt.Sprintf("the columns of row %d in the database do not match its line", row.Seq)
 			}
 			if !yield(c, err) {
 				return

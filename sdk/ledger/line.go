@@ -9,13 +9,18 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf16"
-
-	"github.com/chela/chela/kernel/internal/redact"
 )
 
 // signingContext keeps a signature from meaning anything outside a ledger.
 const signingContext = "chela-ledger-v1:"
+
+// CheckpointEvery says that every entry whose number is a multiple of it is signed.
+const CheckpointEvery = 256
+
+// MaxLine is more than any line's length in bytes.
+const MaxLine = 1 << 20
 
 // origin stands for the hash before the first entry.
 const origin = "0000000000000000000000000000000000000000000000000000000000000000"
@@ -45,26 +50,34 @@ func isHex(text string, size int) bool {
 	return len(text) == 2*size && strings.Trim(text, "0123456789abcdef") == ""
 }
 
-// fields encodes all that does not depend on a record's place, without the braces.
-func (r *Record) fields() (string, error) {
+// Draft is a record that has been encoded, and has no place in a chain yet.
+type Draft struct {
+	record Record
+	// fields is the record's JSON without the braces.
+	fields string
+}
+
+// NewDraft encodes a record. One of a signed kind must have its Key set.
+func NewDraft(r Record) (Draft, error) {
+	r.Seq, r.Prev, r.Hash, r.Sig = 0, "", "", ""
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(r); err != nil {
-		return "", err
+	if err := encoder.Encode(&r); err != nil {
+		return Draft{}, err
 	}
-	return escapeInvisible(strings.TrimSuffix(out.String()[1:], "}\n")), nil
+	return Draft{r, escapeInvisible(strings.TrimSuffix(out.String()[1:], "}\n"))}, nil
 }
 
 // escapeInvisible makes compact JSON safe to print: the encoder lets through C1 controls and
 // bidirectional marks, which a terminal obeys.
 func escapeInvisible(text string) string {
-	if redact.Visible(text) == text {
+	if !strings.ContainsFunc(text, invisible) {
 		return text
 	}
 	var out strings.Builder
 	for _, r := range text {
-		if char := string(r); redact.Visible(char) == char {
+		if !invisible(r) {
 			out.WriteRune(r)
 			continue
 		}
@@ -75,34 +88,46 @@ func escapeInvisible(text string) string {
 	return out.String()
 }
 
-// seal places a record after another. The hash covers the very bytes that come before it in the
-// line, so that a verifier needs no canonical form of JSON.
-func (r Record) seal(fields string, after Mark, key func() ed25519.PrivateKey) Record {
-	r.Seq, r.Prev = after.Seq+1, after.Hash
-	body := fmt.Sprintf(`{"seq":%d,"prev":%q,%s`, r.Seq, r.Prev, fields)
+func invisible(r rune) bool {
+	const brailleBlank = 0x2800
+	return r > '~' && (r == brailleBlank ||
+		unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point))
+}
+
+// Seal places the record after another, or first if after is zero. Only a signed kind needs the key.
+// The hash covers the very bytes that come before it in the line, so that a verifier needs no
+// canonical form of JSON.
+func (d Draft) Seal(after Mark, key ed25519.PrivateKey) Record {
+	r := d.record
+	if r.Seq, r.Prev = after.Seq+1, after.Hash; after.Seq == 0 {
+		r.Prev = origin
+	}
+	body := fmt.Sprintf(`{"seq":%d,"prev":%q,%s`, r.Seq, r.Prev, d.fields)
 	r.Hash = hashOf(body)
-	if r.Kind.signed() {
-		r.Sig = hex.EncodeToString(ed25519.Sign(key(), []byte(signingContext+r.Hash)))
+	if r.Kind.Signed() {
+		r.Sig = hex.EncodeToString(ed25519.Sign(key, []byte(signingContext+r.Hash)))
 	}
 	r.Line = body + r.trailer()
 	return r
 }
 
 func (r *Record) trailer() string {
-	if r.Kind.signed() {
+	if r.Kind.Signed() {
 		return `,"hash":"` + r.Hash + `","sig":"` + r.Sig + `"}`
 	}
 	return `,"hash":"` + r.Hash + `"}`
 }
 
-func (r *Record) mark() Mark { return Mark{r.Seq, r.Hash} }
+// Mark names the record.
+func (r *Record) Mark() Mark { return Mark{r.Seq, r.Hash} }
 
 func hashOf(body string) string {
 	sum := sha256.Sum256([]byte(body))
 	return hex.EncodeToString(sum[:])
 }
 
-func parse(line string) (Record, error) {
+// Parse reads a line, and checks neither its hash nor its signature.
+func Parse(line string) (Record, error) {
 	r := Record{Line: line}
 	err := json.Unmarshal([]byte(line), &r)
 	return r, err

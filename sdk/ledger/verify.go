@@ -50,7 +50,7 @@ func fault(problem string, seq int64, format string, args ...any) *Fault {
 
 // VerifyFile checks an export. A sign of tampering is returned as a *Fault.
 func VerifyFile(file io.Reader, expect Expect) (*Report, error) {
-	report, err := verify(readLines(file), expect)
+	report, err := Verify(ReadLines(file), expect)
 	switch {
 	case err != nil:
 		return nil, err
@@ -64,36 +64,39 @@ func VerifyFile(file io.Reader, expect Expect) (*Report, error) {
 	return report, nil
 }
 
-// A candidate is a line, and what is wrong with it when it is taken alone.
-type candidate struct {
+// Candidate is a line, and what is wrong with it when it is taken alone.
+type Candidate struct {
 	Record
-	damage string
+	// Damage is empty if the line is a record that matches its hash.
+	Damage string
 }
 
-func examine(line string) candidate {
-	record, err := parse(line)
+// Examine parses a line and checks its hash.
+func Examine(line string) Candidate {
+	record, err := Parse(line)
 	switch {
 	case err != nil:
-		return candidate{record, "it is not a ledger record"}
+		return Candidate{record, "it is not a ledger record"}
 	case !record.intact():
-		return candidate{record, "it does not match its hash"}
+		return Candidate{record, "it does not match its hash"}
 	}
-	return candidate{Record: record}
+	return Candidate{Record: record}
 }
 
-func readLines(file io.Reader) iter.Seq2[candidate, error] {
-	return func(yield func(candidate, error) bool) {
+// ReadLines examines each line of an export.
+func ReadLines(file io.Reader) iter.Seq2[Candidate, error] {
+	return func(yield func(Candidate, error) bool) {
 		scanner := bufio.NewScanner(file)
-		scanner.Buffer(nil, maxLine)
+		scanner.Buffer(nil, MaxLine)
 		for scanner.Scan() {
-			if line := strings.TrimPrefix(scanner.Text(), "\ufeff"); line != "" && !yield(examine(line), nil) {
+			if line := strings.TrimPrefix(scanner.Text(), "\ufeff"); line != "" && !yield(Examine(line), nil) {
 				return
 			}
 		}
 		if err := scanner.Err(); errors.Is(err, bufio.ErrTooLong) {
-			yield(candidate{}, fmt.Errorf("a line is over %d MiB, which no entry is; give a file from chela ledger export", maxLine>>20))
+			yield(Candidate{}, fmt.Errorf("a line is over %d MiB, which no entry is; give a file from chela ledger export", MaxLine>>20))
 		} else if err != nil {
-			yield(candidate{}, err)
+			yield(Candidate{}, err)
 		}
 	}
 }
@@ -110,7 +113,8 @@ type verifier struct {
 	gapFrom, gapTo int64
 }
 
-func verify(lines iter.Seq2[candidate, error], expect Expect) (*Report, error) {
+// Verify checks a whole ledger, in order. A sign of tampering is returned as a *Fault.
+func Verify(lines iter.Seq2[Candidate, error], expect Expect) (*Report, error) {
 	v := &verifier{expect: expect, Report: Report{Keys: []string{}, Notes: []string{}}}
 	v.expect.Keys = nil
 	for _, key := range expect.Keys {
@@ -133,7 +137,26 @@ func verify(lines iter.Seq2[candidate, error], expect Expect) (*Report, error) {
 	return &v.Report, nil
 }
 
-func (v *verifier) check(r candidate) *Fault {
+// Extend checks lines that should carry on from head, for a verifier that takes a ledger a piece at
+// a time. With a zero head they may start anywhere. Keys are as in [Expect], in lower case. It
+// returns the records before the first fault, and that fault or nil.
+func Extend(head Mark, keys, lines []string) ([]Record, *Fault) {
+	v := &verifier{expect: Expect{Keys: keys}, Report: Report{Head: head, Entries: min(head.Seq, 1)}}
+	records := make([]Record, 0, len(lines))
+	for _, line := range lines {
+		c := Examine(line)
+		if f := v.check(c); f != nil {
+			return records, f
+		}
+		if v.gapFrom > 0 {
+			return records, v.finish()
+		}
+		records = append(records, c.Record)
+	}
+	return records, nil
+}
+
+func (v *verifier) check(r Candidate) *Fault {
 	next := v.Head.Seq + 1
 	if v.Entries == 0 && r.Seq > 0 {
 		next = r.Seq
@@ -143,8 +166,8 @@ func (v *verifier) check(r candidate) *Fault {
 		return fault("reordered", r.Seq, "entry %d was moved: it comes after entry %d", r.Seq, v.gapTo+1)
 	case v.gapFrom > 0:
 		return nil
-	case r.damage != "":
-		return fault("edited", next, "entry %d was edited: %s", next, r.damage)
+	case r.Damage != "":
+		return fault("edited", next, "entry %d was edited: %s", next, r.Damage)
 	case r.Seq > next:
 		v.gapFrom, v.gapTo = next, r.Seq-1
 		return nil
@@ -152,16 +175,16 @@ func (v *verifier) check(r candidate) *Fault {
 		return fault("reordered", r.Seq, "entry %d was moved or repeated: it comes after entry %d", r.Seq, v.Head.Seq)
 	case v.Entries > 0 && r.Prev != v.Head.Hash:
 		return fault("edited", v.Head.Seq, "entry %d, or one before it, was edited and hashed again: entry %d follows something else", v.Head.Seq, r.Seq)
-	case r.Seq%checkpointEvery == 0 && !r.Kind.signed():
+	case r.Seq%CheckpointEvery == 0 && !r.Kind.Signed():
 		return fault("edited", r.Seq, "entry %d should be a checkpoint: it was replaced, and entries before it may have been", r.Seq)
 	}
 	if v.Entries == 0 {
 		v.First, v.start = r.Seq, Mark{r.Seq - 1, r.Prev}
 		v.anchored = v.start == Mark{0, origin} || v.start == v.expect.Head
 	}
-	v.Entries, v.Unsigned, v.Head = v.Entries+1, v.Unsigned+1, r.mark()
+	v.Entries, v.Unsigned, v.Head = v.Entries+1, v.Unsigned+1, r.Mark()
 	v.headSeen = v.headSeen || v.expect.Head == v.Head || v.expect.Head == v.start
-	if r.Kind.signed() {
+	if r.Kind.Signed() {
 		return v.checkSigned(&r.Record)
 	}
 	return nil

@@ -70,6 +70,11 @@ func (l *library) find(ctx context.Context, agentID string) []skill {
 	for _, place := range places {
 		found = append(found, l.search(ctx, place, 0, new(maxFolders))...)
 	}
+	own, err := l.findBundled()
+	if err != nil {
+		l.warn(ctx, "bundled", err)
+	}
+	found = append(found, own...)
 	slices.SortStableFunc(found, func(a, b skill) int { return cmp.Compare(a.Name, b.Name) })
 	found = slices.CompactFunc(found, func(a, b skill) bool { return a.Name == b.Name })
 	return slices.DeleteFunc(found, func(s skill) bool {

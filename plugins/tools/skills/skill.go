@@ -22,6 +22,9 @@ type skill struct {
 	Unlisted    bool `yaml:"disable-model-invocation"`
 	// Clawdbot is OpenClaw's earlier name, which many skills still use.
 	Metadata struct{ OpenClaw, Clawdbot *needs }
+
+	// body is set for a bundled skill, which has no folder.
+	body string
 }
 
 type needs struct {

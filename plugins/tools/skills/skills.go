@@ -1,4 +1,5 @@
-// Package skills lists an agent's skills in its prompt, and provides the tool that opens one.
+// Package skills lists an agent's skills in its prompt, and provides the tool that opens one. It also holds
+// the skills that come with Chela, which are off until the operator names them.
 //
 // Skills may lie in the state folder, so the process is not confined. It reads nothing outside a
 // skill's own folder, and follows no link to a folder in a workspace, where an agent could make one.
@@ -90,6 +91,12 @@ func (l *library) open(ctx context.Context, call *tool.Call, args openArgs) (str
 		return "", fmt.Errorf("there is no skill named %.80q; use a name from the list of skills", args.Name)
 	}
 	s := skills[i]
+	if s.body != "" {
+		if cmp.Or(args.File, skillFile) != skillFile {
+			return "", fmt.Errorf("skill %q has no file %.200q", s.Name, args.File)
+		}
+		return page(s.body, args.From), nil
+	}
 	root, err := s.open()
 	if err != nil {
 		return "", err

@@ -195,6 +195,10 @@ func skillSettings(s *Snapshot) any {
 		if entry.Enabled != nil {
 			enabled[name] = *entry.Enabled
 		}
+		if enabled[name] {
+			// It may be a bundled skill, which has no folder to wait for.
+			all = []string{s.Paths.State}
+		}
 	}
 	return map[string]any{"shared": shared, "agents": agents, "enabled": enabled, "folders": all}
 }

@@ -26,6 +26,9 @@ var built embed.FS
 // settings is the config's "desktop" section.
 type settings struct {
 	Host hostSettings `json:"host,omitzero"`
+	// Workers is cloudWorkers.desktop, and Offered is set if either kind of desktop is on.
+	Workers bool `json:"workers,omitempty"`
+	Offered bool `json:"offered,omitempty"`
 }
 
 // source is a machine that has a desktop. All else in this package is the same for every source.
@@ -55,7 +58,7 @@ func (d *desktops) plugin() sdk.Plugin {
 		Provides: []sdk.Capability{
 			method.NewSocket("desktop.observe", method.Admin, d.observe, d.serve),
 			method.New("desktop.release", method.Admin, d.release),
-			view.Module("main.js", view.Files(files), view.Needs("host.enabled")),
+			view.Module("main.js", view.Files(files), view.Needs("offered")),
 		},
 		Close: func(context.Context) error {
 			d.seats.releaseAll()

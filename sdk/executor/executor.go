@@ -1,4 +1,4 @@
-// Package executor provides a place where commands run: the host, or a sandbox.
+// Package executor provides a place where commands run: the host, a sandbox, or cloud workers.
 //
 // An executor is one function that runs a frozen [Plan]. It decides nothing, since the plan has
 // passed the gate. This package makes a job of each call, and sees to the rest: who owns it, its
@@ -40,15 +40,15 @@ var ErrDrift = errors.New("changed after the command was checked")
 
 // New provides an executor that runs commands with no sandbox. Its plans have no Sandbox.
 func New(name string, run RunFunc) sdk.Capability {
-	return provide(manifest.Executor{Name: name}, run)
+	return provide(manifest.Executor{Name: name}, backend{run: run})
 }
 
 // NewSandbox provides a sandbox backend. Its plans always have a Sandbox.
 func NewSandbox(name string, run RunFunc) sdk.Capability {
-	return provide(manifest.Executor{Name: name, Sandbox: true}, run)
+	return provide(manifest.Executor{Name: name, Sandbox: true}, backend{run: run, sandbox: true})
 }
 
-func provide(spec manifest.Executor, run RunFunc) sdk.Capability {
+func provide(spec manifest.Executor, runs backend) sdk.Capability {
 	return core.Provide(func(b *core.Builder) error {
 		s := core.Service[service](b, &pluginv1.ExecutorService_ServiceDesc)
 		if _, taken := s.executors[spec.Name]; taken {
@@ -57,7 +57,7 @@ func provide(spec manifest.Executor, run RunFunc) sdk.Capability {
 		if s.executors == nil {
 			s.executors = map[string]backend{}
 		}
-		s.executors[spec.Name] = backend{run, spec.Sandbox}
+		s.executors[spec.Name] = runs
 		b.Manifest.Executors = append(b.Manifest.Executors, spec)
 		return nil
 	})

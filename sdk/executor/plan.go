@@ -24,6 +24,8 @@ type Plan struct {
 	// Timeout ends the RunFunc's context. Zero means no limit.
 	Timeout time.Duration
 	Sandbox *Sandbox
+	// Worker is the cloud worker to run on, which is like a sandbox in its paths and names of programs.
+	Worker string
 }
 
 // Join says how a step follows the one before it. Steps combine as they do in a POSIX shell.
@@ -95,7 +97,7 @@ type Sandbox struct {
 }
 
 func decodePlan(p *pluginv1.Plan) *Plan {
-	plan := &Plan{Steps: wire.Map(p.GetSteps(), decodeStep), Dir: p.GetDir(), Env: p.GetEnv(), Timeout: milliseconds(p.GetTimeoutMs())}
+	plan := &Plan{Steps: wire.Map(p.GetSteps(), decodeStep), Dir: p.GetDir(), Env: p.GetEnv(), Timeout: milliseconds(p.GetTimeoutMs()), Worker: p.GetWorker()}
 	if s := p.GetSandbox(); s != nil {
 		plan.Sandbox = &Sandbox{
 			Runtime: s.GetRuntime(), Hidden: s.GetHidden(), Network: s.GetNetwork(), Env: s.GetEnv(),
@@ -126,9 +128,11 @@ func milliseconds(n int64) time.Duration {
 }
 
 // validate lets a RunFunc rely on what the fields' comments promise.
-func (p *Plan) validate(sandbox bool) error {
+func (p *Plan) validate(sandbox, worker bool) error {
 	env := p.Env
 	switch {
+	case worker != (p.Worker != ""):
+		return errors.New("a plan names a worker if its executor keeps them, and not otherwise")
 	case sandbox && p.Sandbox == nil:
 		return errors.New("it has no sandbox, and this executor is one")
 	case !sandbox && p.Sandbox != nil:
@@ -141,7 +145,7 @@ func (p *Plan) validate(sandbox bool) error {
 		env = slices.Concat(env, p.Sandbox.Env)
 	}
 	for i, step := range p.Steps {
-		if err := step.validate(i == 0, sandbox, env); err != nil {
+		if err := step.validate(i == 0, sandbox || worker, env); err != nil {
 			return fmt.Errorf("step %d: %w", i+1, err)
 		}
 	}

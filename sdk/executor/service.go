@@ -26,6 +26,7 @@ const (
 type backend struct {
 	run     RunFunc
 	sandbox bool
+	workers Workers
 }
 
 type service struct {
@@ -84,7 +85,7 @@ func (s *service) start(ctx context.Context, dismiss context.CancelFunc, req *pl
 		return nil, status.Errorf(codes.NotFound, "no executor named %q", req.GetExecutor())
 	}
 	plan := decodePlan(req.GetPlan())
-	if err := plan.validate(b.sandbox); err != nil {
+	if err := plan.validate(b.sandbox, b.workers != nil); err != nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "the command cannot be run: %v", err)
 	}
 	j := &job{

@@ -103,7 +103,7 @@ func (h *Host) jobRequest(c Command) *pluginv1.RunJobRequest {
 	if c.Executor == "" && len(h.Manifest.Executors) > 0 {
 		c.Executor = h.Manifest.Executors[0].Name
 	}
-	plan := &pluginv1.Plan{Steps: wire.Map(c.Plan.Steps, stepMessage), Dir: c.Plan.Dir, Env: c.Plan.Env, TimeoutMs: c.Plan.Timeout.Milliseconds()}
+	plan := &pluginv1.Plan{Steps: wire.Map(c.Plan.Steps, stepMessage), Dir: c.Plan.Dir, Env: c.Plan.Env, TimeoutMs: c.Plan.Timeout.Milliseconds(), Worker: c.Plan.Worker}
 	if s := c.Plan.Sandbox; s != nil {
 		plan.Sandbox = &pluginv1.Sandbox{
 			Runtime: s.Runtime, Hidden: s.Hidden, Network: s.Network, Env: s.Env, Image: s.Image, WritableRoot: s.WritableRoot,

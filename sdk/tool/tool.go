@@ -41,6 +41,9 @@ type FileScope struct {
 	// Protected lists host files and folders that are never reachable. A mount that lies strictly
 	// inside a protected folder is exempt from that entry alone.
 	Protected []string
+	// Worker is the cloud worker that Dir is on. With one, the scope is Confined and has no Mounts,
+	// so nothing on the host may be touched. hostcall.OpenWorker reaches its files.
+	Worker string
 }
 
 // Mount is a host folder, and the path at which the agent sees it.
@@ -159,7 +162,7 @@ func (s *service) CallTool(ctx context.Context, req *pluginv1.CallToolRequest) (
 	call := &Call{ID: req.GetCallId(), Run: wire.Run(req.GetRun()), FromCode: req.GetFromCode()}
 	if files := req.GetFiles(); files != nil {
 		call.Files = &FileScope{
-			Dir: files.GetDir(), Confined: files.GetConfined(), Protected: files.GetProtected(),
+			Dir: files.GetDir(), Confined: files.GetConfined(), Protected: files.GetProtected(), Worker: files.GetWorker(),
 			Mounts: wire.Map(files.GetMounts(), func(m *pluginv1.Mount) Mount {
 				return Mount{HostPath: m.GetHostPath(), Path: m.GetPath(), Writable: m.GetWritable()}
 			}),

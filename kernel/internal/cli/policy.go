@@ -44,6 +44,7 @@ type policyAnswer struct {
 	Owner     bool                  `json:"owner"`
 	Session   string                `json:"session"`
 	Sandboxed bool                  `json:"sandboxed"`
+	Worker    string                `json:"worker,omitempty"`
 	Layers    []policy.Verdict      `json:"layers"`
 	Exec      *execgate.Explanation `json:"exec,omitempty"`
 	Notes     []string              `json:"notes,omitempty"`
@@ -137,6 +138,9 @@ func (a *app) explainPolicy(ctx context.Context, q policyQuestion, toolName stri
 	if err != nil {
 		return nil, err
 	}
+	if snap.Attached, err = sandbox.ReadAttached(a.paths); err != nil {
+		return nil, err
+	}
 	agent, run, err := q.run(snap)
 	if err != nil {
 		return nil, err
@@ -147,7 +151,7 @@ func (a *app) explainPolicy(ctx context.Context, q policyQuestion, toolName stri
 	}
 	answer := &policyAnswer{
 		Outcome: execgate.Allow, Tool: tool.Name, Agent: agent.ID, Sender: run.Sender.String(), Owner: run.Sender.Owner,
-		Session: run.SessionKey, Sandboxed: sandbox.Active(snap, run),
+		Session: run.SessionKey, Sandboxed: sandbox.Active(snap, run), Worker: sandbox.WorkerOf(snap, run).ID,
 	}
 	answer.Layers = policy.For(snap, run, answer.Sandboxed).Explain(tool)
 	var note string
@@ -229,7 +233,9 @@ func (a *app) printPolicyAnswer(answer *policyAnswer) error {
 	if answer.Owner {
 		standing = "owner"
 	}
-	if answer.Sandboxed {
+	if answer.Worker != "" {
+		place = "on worker " + answer.Worker
+	} else if answer.Sandboxed {
 		place = "sandboxed"
 	}
 	heading := fmt.Sprintf("%s for %s (%s) in %s (%s)", answer.Tool, answer.Sender, standing, answer.Session, place)

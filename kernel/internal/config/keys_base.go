@@ -120,7 +120,7 @@ func (l *loader) handSettings(s *Snapshot) {
 	l.hand(s, "heartbeat", "agents.defaults.heartbeat", map[string]any{"beats": heartbeats(s)})
 	l.hand(s, "web", "tools.web", l.resolveWeb(s))
 	l.hand(s, "skills", "skills", skillSettings(s))
-	l.hand(s, "desktop", "desktop", s.Desktop)
+	l.resolveWorkers(s)
 	if s.Desktop.Host.PasswordFile != "" {
 		l.protected = append(l.protected, s.Desktop.Host.PasswordFile)
 	}

@@ -3,6 +3,8 @@ package config
 import (
 	"bytes"
 	"slices"
+
+	"github.com/chela/chela/kernel/internal/identity"
 )
 
 // Snapshot is the configuration at one moment. It is shared between goroutines: neither it nor
@@ -18,6 +20,8 @@ type Snapshot struct {
 	MaxConcurrent int
 	Channels      map[string]*Channel
 	Warnings      []Diagnostic
+	// Attached is the cloud worker of each attached session, by key. Load leaves it to sandbox.ReadAttached.
+	Attached map[string]identity.Worker
 
 	// checked is the config as written, and tree is the same with what each key inherits or implies.
 	checked, tree *node
@@ -48,6 +52,8 @@ type Sections struct {
 	Security Security  `json:"security"`
 	Hooks    Hooks     `json:"hooks"`
 	Logging  Logging   `json:"logging"`
+
+	CloudWorkers CloudWorkers `json:"cloudWorkers"`
 }
 
 // Agent returns the agent with that id.

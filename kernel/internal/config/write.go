@@ -65,3 +65,15 @@ func syncDir(path string) error {
 	}
 	return errors.Join(dir.Sync(), dir.Close())
 }
+
+// Replace writes a file so that a crash leaves either all of it or the old one.
+func Replace(path string, text []byte) error {
+	staged, err := stage(path, text)
+	if err != nil {
+		return err
+	}
+	if err := os.Rename(staged, path); err != nil {
+		return errors.Join(err, os.Remove(staged))
+	}
+	return syncDir(filepath.Dir(path))
+}

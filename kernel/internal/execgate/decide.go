@@ -46,7 +46,7 @@ type Explanation struct {
 
 // Explain judges a command as a call of exec would, and runs nothing.
 func Explain(snap *config.Snapshot, agent *config.Agent, run identity.Run, command string) Explanation {
-	d := decide(snap, agent, run, arguments{Command: command})
+	d := decide(snap, agent, run, arguments{Command: command}, withoutGateway)
 	e := Explanation{Outcome: d.outcome(), Grantable: d.grantKey != "", Verdicts: d.verdicts}
 	if e.Outcome != Deny {
 		e.Plan = d.details()
@@ -68,6 +68,7 @@ type decision struct {
 	agent *config.Agent
 	run   identity.Run
 	args  arguments
+	fetch fetcher
 
 	target    target
 	judgement execplan.Judgement
@@ -123,8 +124,8 @@ func (d *decision) settings() *settings {
 	return s
 }
 
-func decide(snap *config.Snapshot, agent *config.Agent, run identity.Run, args arguments) *decision {
-	d := &decision{snap: snap, agent: agent, run: run, args: args}
+func decide(snap *config.Snapshot, agent *config.Agent, run identity.Run, args arguments, fetch fetcher) *decision {
+	d := &decision{snap: snap, agent: agent, run: run, args: args, fetch: fetch}
 	s := d.settings()
 	if s == nil || !d.chooseTarget() {
 		return d
@@ -154,8 +155,9 @@ func decide(snap *config.Snapshot, agent *config.Agent, run identity.Run, args a
 			return d
 		}
 		d.dropped = command.Dropped
-		if d.judgement.Grantable && !always {
-			d.grantKey = fmt.Sprintf("%s input=%t pty=%t %s", d.target.executor, args.takesInput(), args.Pty, key)
+		// A grant is for one machine. On a worker no digest pins the system's programs, so none may be replaceable.
+		if w := d.target.worker; d.judgement.Grantable && !always && (w.ID == "" || w.Sealed) {
+			d.grantKey = fmt.Sprintf("%s input=%t pty=%t %s", d.target.executor+w.ID, args.takesInput(), args.Pty, key)
 		}
 	}
 	return d
@@ -246,6 +248,9 @@ func (d *decision) timeout() time.Duration {
 
 func (d *decision) details() []approval.Detail {
 	var details []approval.Detail
+	if id := d.target.worker.ID; id != "" {
+		details = append(details, approval.Detail{Label: "Worker", Value: id})
+	}
 	for _, line := range d.plan.Describe() {
 		details = append(details, approval.Detail(line))
 	}

@@ -87,7 +87,7 @@ func TestFallbackWaivesOnlyTheQuestion(t *testing.T) {
 		{"full", "full", "sed p", false},
 	} {
 		snap := load(t, `{tools: {exec: {ask: "always", strictInlineEval: true, allowlist: ["cat"], security: "`+tc.security+`", askFallback: "`+tc.fallback+`"}}}`)
-		if d := decide(snap, snap.Agents[0], runOf("1"), arguments{Command: tc.command}); d.outcome() != Ask || d.unattended != tc.want {
+		if d := decide(snap, snap.Agents[0], runOf("1"), arguments{Command: tc.command}, withoutGateway); d.outcome() != Ask || d.unattended != tc.want {
 			t.Errorf("%+v: outcome %s, unattended %v", tc, d.outcome(), d.unattended)
 		}
 	}
@@ -115,7 +115,7 @@ func TestWhereACommandRuns(t *testing.T) {
 		snap := load(t, `{agents: {defaults: {SANDBOX}}, tools: {`+tc.tools+`}}`)
 		run := runOf(tc.sender)
 		run.Elevated, tc.args.Command = tc.level, "ls"
-		d := decide(snap, snap.Agents[0], run, tc.args)
+		d := decide(snap, snap.Agents[0], run, tc.args, withoutGateway)
 		got := ""
 		if d.outcome() == Allow {
 			got = d.target.executor
@@ -168,7 +168,7 @@ func TestMayElevate(t *testing.T) {
 func BenchmarkJudgeAPipeline(b *testing.B) {
 	snap := configtest.Load(b, `{tools: {exec: {mode: "ask", strictInlineEval: true, allowlist: ["cat *", "ls"]}}}`, "PATH=/usr/local/bin:/usr/bin:/bin")
 	for b.Loop() {
-		if d := decide(snap, snap.Agents[0], runOf("1"), arguments{Command: "cat notes.txt | head -n 5 && ls -l"}); d.outcome() != Allow {
+		if d := decide(snap, snap.Agents[0], runOf("1"), arguments{Command: "cat notes.txt | head -n 5 && ls -l"}, withoutGateway); d.outcome() != Allow {
 			b.Fatal(d.verdicts)
 		}
 	}

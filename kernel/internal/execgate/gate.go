@@ -26,7 +26,7 @@ const Plugin = "exec"
 
 const approvalTimeout = 30 * time.Minute
 
-// Executors returns the client for an executor: "host", or a sandbox backend. It starts nothing.
+// Executors returns the client for an executor: "host", "worker" or a sandbox backend. It starts nothing.
 type Executors func(name string) (pluginv1.ExecutorServiceClient, error)
 
 // Gate serves the two tools. One Gate lasts through reloads, since each call brings its config.
@@ -81,9 +81,11 @@ const (
 		`"offset":{"type":"number","minimum":0},"limit":{"type":"number","minimum":0}}}`
 )
 
-type preparer func(gate.Call) (gate.Prepared, error)
+type preparer func(context.Context, gate.Call) (gate.Prepared, error)
 
-func (p preparer) Prepare(_ context.Context, call gate.Call) (gate.Prepared, error) { return p(call) }
+func (p preparer) Prepare(ctx context.Context, call gate.Call) (gate.Prepared, error) {
+	return p(ctx, call)
+}
 
 // arguments are those of the exec tool.
 type arguments struct {
@@ -101,15 +103,18 @@ type arguments struct {
 
 func (a arguments) takesInput() bool { return a.Background || a.YieldMs != nil || a.Pty }
 
-func (g *Gate) prepareExec(call gate.Call) (gate.Prepared, error) {
+func (g *Gate) prepareExec(ctx context.Context, call gate.Call) (gate.Prepared, error) {
 	var args arguments
 	if err := json.Unmarshal(call.Args, &args); err != nil {
 		return gate.Prepared{}, err
 	}
-	d := decide(call.Config, call.Agent, call.Run, args)
+	d := decide(call.Config, call.Agent, call.Run, args, g.fetcher(ctx))
 	prepared := gate.Prepared{Rule: d.deciding().Rule, Reason: d.deciding().Reason}
 	if d.outcome() == Deny {
 		return prepared, nil
+	}
+	if d.target.worker.ID != "" {
+		prepared.Reason += "; it runs " + d.target.String()
 	}
 	executor, err := g.executors(d.target.executor)
 	if err != nil {
@@ -123,7 +128,7 @@ func (g *Gate) prepareExec(call gate.Call) (gate.Prepared, error) {
 	prepared.Ending = func() string { return d.ending }
 	prepared.Run = func(ctx context.Context) (*pluginv1.ToolResult, error) {
 		// The executor checks digests. Planning again also catches a name that now leads elsewhere.
-		if d.outcome() == Ask && !reflect.DeepEqual(d.plan, decide(call.Config, call.Agent, call.Run, args).plan) {
+		if d.outcome() == Ask && !reflect.DeepEqual(d.plan, decide(call.Config, call.Agent, call.Run, args, g.fetcher(ctx)).plan) {
 			d.ending = "a script, program or folder changed after approval was asked for"
 			return failure("Denied: " + d.ending + ". Nothing ran; call exec again to ask afresh."), nil
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/chela/chela/kernel/internal/gate"
+	"github.com/chela/chela/kernel/internal/sandbox"
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
 )
 
@@ -23,7 +24,7 @@ type processArguments struct {
 	Limit   float64  `json:"limit"`
 }
 
-func (g *Gate) prepareProcess(call gate.Call) (gate.Prepared, error) {
+func (g *Gate) prepareProcess(_ context.Context, call gate.Call) (gate.Prepared, error) {
 	var args processArguments
 	if err := json.Unmarshal(call.Args, &args); err != nil {
 		return gate.Prepared{}, err
@@ -49,6 +50,9 @@ func (g *Gate) prepareProcess(call gate.Call) (gate.Prepared, error) {
 	if args.Action == "write" {
 		if off := ExplainTool(call.Config, call.Agent); off != nil {
 			return gate.Prepared{Rule: off.Verdicts[0].Rule, Reason: off.Verdicts[0].Reason}, nil
+		}
+		if w := sandbox.WorkerOf(call.Config, call.Run); w.ID != "" && w.ID != j.worker {
+			return gate.Prepared{Rule: "worker", Reason: "this session is now on worker " + w.ID + ", and the job is not; it can only be read or killed"}, nil
 		}
 		if err := MayElevate(call.Config, call.Agent, call.Run.Sender); j.elevated && err != nil {
 			return gate.Prepared{Rule: "tools.elevated", Reason: err.Error()}, nil

@@ -27,6 +27,7 @@ const (
 // job is a command that outlived its call.
 type job struct {
 	owner, executor string
+	worker          string
 	client          pluginv1.ExecutorServiceClient
 	elevated        bool
 	output          *maskedOutput
@@ -81,7 +82,7 @@ func (g *Gate) run(ctx context.Context, executor pluginv1.ExecutorServiceClient,
 		kill()
 		return nil, context.Canceled
 	}
-	g.jobs[started.Id] = job{owner: d.run.SessionKey, executor: d.target.executor, client: executor, elevated: d.target.elevated, output: output}
+	g.jobs[started.Id] = job{owner: d.run.SessionKey, executor: d.target.executor, worker: d.target.worker.ID, client: executor, elevated: d.target.elevated, output: output}
 	g.watchers.Go(func() {
 		defer kill()
 		for {
@@ -97,7 +98,7 @@ func (g *Gate) run(ctx context.Context, executor pluginv1.ExecutorServiceClient,
 }
 
 func (d *decision) jobRequest() *pluginv1.RunJobRequest {
-	plan := &pluginv1.Plan{Dir: d.plan.Dir, Env: d.target.env, TimeoutMs: d.timeout().Milliseconds(), Sandbox: d.target.sandbox}
+	plan := &pluginv1.Plan{Dir: d.plan.Dir, Env: d.target.env, TimeoutMs: d.timeout().Milliseconds(), Sandbox: d.target.sandbox, Worker: d.target.worker.ID}
 	joins := map[execplan.Join]string{execplan.Pipe: "pipe", execplan.And: "and", execplan.Or: "or", execplan.Sequence: "sequence"}
 	for i, s := range d.plan.Steps {
 		step := &pluginv1.Step{Path: s.Path, Argv: s.Argv, Env: s.Env, Sha256: s.SHA256}

@@ -27,10 +27,13 @@ type target struct {
 	sandbox *pluginv1.Sandbox
 	// elevated marks a sandboxed run's command that goes to the host.
 	elevated bool
+	worker   identity.Worker
 }
 
 func (t target) String() string {
 	switch {
+	case t.worker.ID != "":
+		return "on worker " + t.worker.ID
 	case t.elevated:
 		return "on the host, outside the sandbox"
 	case t.sandbox != nil:
@@ -41,6 +44,9 @@ func (t target) String() string {
 
 // chooseTarget reports whether the command has somewhere to run.
 func (d *decision) chooseTarget() bool {
+	if w := sandbox.WorkerOf(d.snap, d.run); w.ID != "" {
+		return d.useWorker(w)
+	}
 	configured, active := d.agent.Exec.Host, sandbox.Active(d.snap, d.run)
 	asked := cmp.Or(d.args.Host, "auto")
 	boxed := configured == "sandbox" || asked == "sandbox" || configured == "auto" && active

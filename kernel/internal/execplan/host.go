@@ -3,6 +3,7 @@ package execplan
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,7 +21,7 @@ type Place interface {
 	home() string
 	program(name, dir string) (program, error)
 	// open returns a regular file and the path by which the command will know it.
-	open(name, dir string) (*os.File, string, error)
+	open(name, dir string) (io.ReadCloser, string, error)
 	// canonical spells an operator's folder as program does.
 	canonical(dir string) string
 	// inWritable reports whether a folder is one that agents write to, or lies in one.
@@ -139,7 +140,7 @@ func writableByAll(path string) bool {
 	return err != nil || info.Mode().Perm()&0o002 != 0
 }
 
-func (h *Host) open(name, dir string) (*os.File, string, error) {
+func (h *Host) open(name, dir string) (io.ReadCloser, string, error) {
 	path, err := filepath.EvalSymlinks(under(dir, name))
 	if err != nil {
 		return nil, "", err

@@ -1,7 +1,9 @@
 package execplan
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"os"
 	"path"
 	"strings"
@@ -13,6 +15,8 @@ type Sandbox struct {
 	Mounts []Mount
 	// Sealed says that an agent cannot change the system folders, or which of them are searched.
 	Sealed bool
+	// Fetch, if set, reads its files, which are then on another machine.
+	Fetch func(path string) ([]byte, error)
 }
 
 // Mount shows the host's folder Source at Target.
@@ -54,8 +58,12 @@ func (s *Sandbox) mount(full string) (best Mount, rest string, ok bool) {
 }
 
 // open stays inside the mount, or a link would carry a host file into the sandbox as a snapshot.
-func (s *Sandbox) open(name, dir string) (*os.File, string, error) {
+func (s *Sandbox) open(name, dir string) (io.ReadCloser, string, error) {
 	full := path.Clean(under(dir, name))
+	if s.Fetch != nil {
+		content, err := s.Fetch(full)
+		return io.NopCloser(bytes.NewReader(content)), full, err
+	}
 	m, rest, ok := s.mount(full)
 	if !ok {
 		return nil, "", errors.New("it is outside the folders that the sandbox shares with the gateway")

@@ -57,7 +57,11 @@ func (t pluginTool) Prepare(_ context.Context, call Call) (prepared Prepared, er
 			return Prepared{Rule: "sandbox", Reason: err.Error()}, nil
 		}
 	}
-	return Prepared{Run: func(ctx context.Context) (*pluginv1.ToolResult, error) { return t.run(ctx, call, request) }}, nil
+	if worker := request.GetFiles().GetWorker(); worker != "" {
+		prepared.Rule, prepared.Reason = "worker", "its files are on worker "+worker
+	}
+	prepared.Run = func(ctx context.Context) (*pluginv1.ToolResult, error) { return t.run(ctx, call, request) }
+	return prepared, nil
 }
 
 func (t pluginTool) run(ctx context.Context, call Call, request *pluginv1.CallToolRequest) (*pluginv1.ToolResult, error) {

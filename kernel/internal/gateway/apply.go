@@ -15,6 +15,7 @@ import (
 	"github.com/chela/chela/kernel/internal/install"
 	"github.com/chela/chela/kernel/internal/redact"
 	"github.com/chela/chela/kernel/internal/registry"
+	"github.com/chela/chela/kernel/internal/sandbox"
 	"github.com/chela/chela/kernel/internal/supervisor"
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
 )
@@ -49,11 +50,14 @@ func (g *Gateway) overridden(loaded *config.Snapshot) *config.Snapshot {
 
 // apply puts the config that was loaded last in force, with the plugins that are installed now.
 // After an error nothing has changed.
-func (g *Gateway) apply() error {
+func (g *Gateway) apply() (err error) {
 	g.applying.Lock()
 	defer g.applying.Unlock()
 	old, snap := g.current.Load(), g.overridden(g.live.Current())
 	if err := checkAuth(snap.Gateway); err != nil {
+		return err
+	}
+	if snap.Attached, err = sandbox.ReadAttached(snap.Paths); err != nil {
 		return err
 	}
 	next := &generation{snap: snap, secrets: slices.Concat(snap.Secrets(), []string{snap.Gateway.Auth.Token, snap.Gateway.Auth.Password, GeneratedToken(snap.Paths)})}

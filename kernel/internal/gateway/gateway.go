@@ -204,7 +204,7 @@ func (g *Gateway) assemble(ctx context.Context) (err error) {
 	}
 	g.methods = host.NewMethods(host.Options{
 		Paths: paths, Config: g.config, Reload: g.Reload, Store: g.store, Gate: g.gate, Sessions: g.sessions, Turns: g.turns, Delivery: g.delivery, API: g.api, Log: g.log,
-		Private: g.options.Private,
+		Private: g.options.Private, Reapply: g.apply, Plugins: func() []*supervisor.Plugin { return g.current.Load().plugins },
 	})
 	return err
 }

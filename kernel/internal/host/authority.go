@@ -74,7 +74,7 @@ func (m *Methods) identify(plugin, authority string) (c caller, err error) {
 		if _, ok := c.snap.Agent(c.AgentID); !ok {
 			return c, fmt.Errorf("agent %q is no longer in the config", c.AgentID)
 		}
-		c.Limits.Sandboxed = sandbox.Active(c.snap, c.Run)
+		c.Limits.Sandboxed, c.Limits.Worker = sandbox.Active(c.snap, c.Run), sandbox.WorkerOf(c.snap, c.Run)
 	}
 	if !c.Sender.Operator && c.Sender.Channel != identity.PluginChannel {
 		if err := m.Delivery.Admits(c.Sender, c.Conversation); err != nil {

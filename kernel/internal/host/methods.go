@@ -29,6 +29,7 @@ type Options struct {
 	Paths    config.Paths
 	Config   func() *config.Snapshot
 	Reload   func(context.Context) error
+	Plugins  func() []*supervisor.Plugin
 	Store    *store.Store
 	Gate     *gate.Gate
 	Sessions *session.Manager
@@ -38,6 +39,8 @@ type Options struct {
 	Log      hclog.Logger
 	// Private marks a gateway that serves one command, in which no scheduled work starts.
 	Private bool
+	// Reapply puts a change to the attached sessions in force, without reading the config again.
+	Reapply func() error
 }
 
 // Methods serves the methods that plugins call, and passes on those that they add to the operator API.
@@ -46,6 +49,8 @@ type Methods struct {
 	table map[string]handler
 	seal  func() (*sealer, error)
 	ready chan struct{}
+	// attaching keeps changes to the attached sessions in order.
+	attaching sync.Mutex
 
 	mu    sync.Mutex
 	turns map[string]*delegated
@@ -67,6 +72,7 @@ func NewMethods(options Options) *Methods {
 	handle(m, hostcall.ReadSession, m.readSession)
 	handle(m, hostcall.ReadConfig, m.readConfig)
 	handle(m, hostcall.ProposeConfig, m.proposeConfig)
+	m.handleWorkers()
 	return m
 }
 

@@ -106,7 +106,7 @@ func (m *Methods) requestFor(c caller, t hostcall.Turn) (r turn.Request, err err
 		r.Limits.Tools = append(slices.Clip(r.Limits.Tools), t.Tools)
 	}
 	if t.RequireSandbox || t.Subagent && c.Limits.Sandboxed {
-		if !sandbox.Active(c.snap, identity.Run{AgentID: agent.ID, SessionKey: r.SessionKey}) {
+		if !sandbox.Active(c.snap, identity.Run{AgentID: agent.ID, SessionKey: r.SessionKey, Limits: identity.Limits{Worker: c.Limits.Worker}}) {
 			return r, fmt.Errorf(`it must run in a sandbox, and agent %q has none; set its sandbox.mode to "non-main" or "all"`, agent.ID)
 		}
 		r.Limits.Sandboxed = true

@@ -96,4 +96,15 @@ type Limits struct {
 	Tools [][]string `json:"tools,omitempty"`
 	// NeverAsks denies whatever would need a person's approval.
 	NeverAsks bool `json:"neverAsks,omitempty"`
+	// Worker keeps the run on a cloud worker, whatever its own session is attached to.
+	Worker Worker `json:"worker,omitzero"`
+}
+
+// Worker is another machine, on which a run's commands and file tools run.
+type Worker struct {
+	ID string `json:"id"`
+	// Dir is its working folder.
+	Dir string `json:"dir"`
+	// Sealed says that its login cannot change its system folders.
+	Sealed bool `json:"sealed,omitempty"`
 }

@@ -23,7 +23,7 @@ var (
 // OpenAttachment opens a file that a run wants to send, by the path that its tools know it by. The
 // file must be in the run's own folders, even where its tools may go further.
 func OpenAttachment(snap *config.Snapshot, run identity.Run, path string) (*os.File, error) {
-	scope, err := FileScope(snap, run)
+	scope, err := hostScope(snap, run)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func OpenAttachment(snap *config.Snapshot, run identity.Run, path string) (*os.F
 
 // OpenFolder creates and opens a folder, named relative to where a run's relative paths start.
 func OpenFolder(snap *config.Snapshot, run identity.Run, name string) (*os.Root, error) {
-	scope, err := FileScope(snap, run)
+	scope, err := hostScope(snap, run)
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +84,13 @@ func OpenFolder(snap *config.Snapshot, run identity.Run, name string) (*os.Root,
 		return nil, err
 	}
 	return guard(scope.Protected).descend(realPath(scope.Mounts[i].HostPath), name, true)
+}
+
+func hostScope(snap *config.Snapshot, run identity.Run) (*pluginv1.FileScope, error) {
+	if w := WorkerOf(snap, run); w.ID != "" {
+		return nil, errors.New("this session's files are on worker " + w.ID + ", and attachments are not carried to or from a worker")
+	}
+	return FileScope(snap, run)
 }
 
 // below returns a path relative to dir, if it lies under it. It is exact, since a match allows.

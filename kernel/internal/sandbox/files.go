@@ -35,6 +35,9 @@ func FileScope(snap *config.Snapshot, run identity.Run) (*pluginv1.FileScope, er
 	if err != nil {
 		return nil, err
 	}
+	if w := WorkerOf(snap, run); w.ID != "" {
+		return &pluginv1.FileScope{Dir: w.Dir, Confined: true, Worker: w.ID}, nil
+	}
 	if !Active(snap, run) {
 		return &pluginv1.FileScope{
 			Dir: agent.Workspace, Confined: agent.WorkspaceOnly, Protected: Protected(snap),

@@ -29,10 +29,11 @@ const (
 
 const bubblewrap = "bubblewrap"
 
-// Active reports whether the run's tools are sandboxed. An agent that the config lacks is.
+// Active reports whether the run's tools are kept off the host, in a sandbox or on a cloud worker.
+// Those of an agent that the config lacks are.
 func Active(snap *config.Snapshot, run identity.Run) bool {
 	agent, ok := snap.Agent(run.AgentID)
-	if !ok || run.Limits.Sandboxed {
+	if !ok || run.Limits.Sandboxed || WorkerOf(snap, run).ID != "" {
 		return true
 	}
 	if agent.Sandbox.Mode == "non-main" {
@@ -48,11 +49,14 @@ type Spec struct {
 	*pluginv1.Sandbox
 }
 
-// For returns the sandbox of a run for which Active holds, and creates its folders.
+// For returns the sandbox of a run for which Active holds, and creates its folders. A run on a worker has none.
 func For(snap *config.Snapshot, run identity.Run) (*Spec, error) {
 	agent, err := agentOf(snap, run)
 	if err != nil {
 		return nil, err
+	}
+	if w := WorkerOf(snap, run); w.ID != "" {
+		return nil, fmt.Errorf("this session is on worker %s, and has no sandbox on this host", w.ID)
 	}
 	spec, err := build(snap, agent, run)
 	if err != nil {

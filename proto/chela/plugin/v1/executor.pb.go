@@ -33,7 +33,10 @@ type Plan struct {
 	// Zero means no limit.
 	TimeoutMs int64 `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	// Set for a sandbox executor and for no other.
-	Sandbox       *Sandbox `protobuf:"bytes,5,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Sandbox *Sandbox `protobuf:"bytes,5,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// The cloud worker to run on, which is like a sandbox in its paths and its names of programs.
+	// Set for the executor named "worker" and for no other.
+	Worker        string `protobuf:"bytes,6,opt,name=worker,proto3" json:"worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -101,6 +104,13 @@ func (x *Plan) GetSandbox() *Sandbox {
 		return x.Sandbox
 	}
 	return nil
+}
+
+func (x *Plan) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
 }
 
 // Step is one program. Steps combine as they do in a POSIX shell.
@@ -1289,18 +1299,240 @@ func (x *KillJobResponse) GetJob() *Job {
 	return nil
 }
 
+type ReadWorkerFileRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Worker string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Path   string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// A file of more bytes is an error.
+	Limit         int64 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadWorkerFileRequest) Reset() {
+	*x = ReadWorkerFileRequest{}
+	mi := &file_chela_plugin_v1_executor_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadWorkerFileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadWorkerFileRequest) ProtoMessage() {}
+
+func (x *ReadWorkerFileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_chela_plugin_v1_executor_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadWorkerFileRequest.ProtoReflect.Descriptor instead.
+func (*ReadWorkerFileRequest) Descriptor() ([]byte, []int) {
+	return file_chela_plugin_v1_executor_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ReadWorkerFileRequest) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+func (x *ReadWorkerFileRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ReadWorkerFileRequest) GetLimit() int64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ReadWorkerFileResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Content       []byte                 `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadWorkerFileResponse) Reset() {
+	*x = ReadWorkerFileResponse{}
+	mi := &file_chela_plugin_v1_executor_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadWorkerFileResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadWorkerFileResponse) ProtoMessage() {}
+
+func (x *ReadWorkerFileResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_chela_plugin_v1_executor_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadWorkerFileResponse.ProtoReflect.Descriptor instead.
+func (*ReadWorkerFileResponse) Descriptor() ([]byte, []int) {
+	return file_chela_plugin_v1_executor_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ReadWorkerFileResponse) GetContent() []byte {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+type OpenWorkerRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Worker string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	// "sftp" or "desktop".
+	Service       string `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenWorkerRequest) Reset() {
+	*x = OpenWorkerRequest{}
+	mi := &file_chela_plugin_v1_executor_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenWorkerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenWorkerRequest) ProtoMessage() {}
+
+func (x *OpenWorkerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_chela_plugin_v1_executor_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenWorkerRequest.ProtoReflect.Descriptor instead.
+func (*OpenWorkerRequest) Descriptor() ([]byte, []int) {
+	return file_chela_plugin_v1_executor_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *OpenWorkerRequest) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+func (x *OpenWorkerRequest) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+// OpenWorkerResponse leads to one stream. Whoever connects to the Unix socket and sends the ticket
+// is joined to the service.
+type OpenWorkerResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Socket string                 `protobuf:"bytes,1,opt,name=socket,proto3" json:"socket,omitempty"`
+	Ticket string                 `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// For a service that asks for one.
+	Password      string `protobuf:"bytes,3,opt,name=password,proto3" json:"password,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenWorkerResponse) Reset() {
+	*x = OpenWorkerResponse{}
+	mi := &file_chela_plugin_v1_executor_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenWorkerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenWorkerResponse) ProtoMessage() {}
+
+func (x *OpenWorkerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_chela_plugin_v1_executor_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenWorkerResponse.ProtoReflect.Descriptor instead.
+func (*OpenWorkerResponse) Descriptor() ([]byte, []int) {
+	return file_chela_plugin_v1_executor_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *OpenWorkerResponse) GetSocket() string {
+	if x != nil {
+		return x.Socket
+	}
+	return ""
+}
+
+func (x *OpenWorkerResponse) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
+}
+
+func (x *OpenWorkerResponse) GetPassword() string {
+	if x != nil {
+		return x.Password
+	}
+	return ""
+}
+
 var File_chela_plugin_v1_executor_proto protoreflect.FileDescriptor
 
 const file_chela_plugin_v1_executor_proto_rawDesc = "" +
 	"\n" +
-	"\x1echela/plugin/v1/executor.proto\x12\x0fchela.plugin.v1\x1a\x1achela/plugin/v1/tool.proto\"\xaa\x01\n" +
+	"\x1echela/plugin/v1/executor.proto\x12\x0fchela.plugin.v1\x1a\x1achela/plugin/v1/tool.proto\"\xc2\x01\n" +
 	"\x04Plan\x12+\n" +
 	"\x05steps\x18\x01 \x03(\v2\x15.chela.plugin.v1.StepR\x05steps\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\x12\x10\n" +
 	"\x03env\x18\x03 \x03(\tR\x03env\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x04 \x01(\x03R\ttimeoutMs\x122\n" +
-	"\asandbox\x18\x05 \x01(\v2\x18.chela.plugin.v1.SandboxR\asandbox\"\xd9\x01\n" +
+	"\asandbox\x18\x05 \x01(\v2\x18.chela.plugin.v1.SandboxR\asandbox\x12\x16\n" +
+	"\x06worker\x18\x06 \x01(\tR\x06worker\"\xd9\x01\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04join\x18\x01 \x01(\tR\x04join\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -1386,7 +1618,20 @@ const file_chela_plugin_v1_executor_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x16\n" +
 	"\x06remove\x18\x03 \x01(\bR\x06remove\"9\n" +
 	"\x0fKillJobResponse\x12&\n" +
-	"\x03job\x18\x01 \x01(\v2\x14.chela.plugin.v1.JobR\x03job2\xf3\x03\n" +
+	"\x03job\x18\x01 \x01(\v2\x14.chela.plugin.v1.JobR\x03job\"Y\n" +
+	"\x15ReadWorkerFileRequest\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\x03R\x05limit\"2\n" +
+	"\x16ReadWorkerFileResponse\x12\x18\n" +
+	"\acontent\x18\x01 \x01(\fR\acontent\"E\n" +
+	"\x11OpenWorkerRequest\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
+	"\aservice\x18\x02 \x01(\tR\aservice\"`\n" +
+	"\x12OpenWorkerResponse\x12\x16\n" +
+	"\x06socket\x18\x01 \x01(\tR\x06socket\x12\x16\n" +
+	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x12\x1a\n" +
+	"\bpassword\x18\x03 \x01(\tR\bpassword2\xad\x05\n" +
 	"\x0fExecutorService\x12K\n" +
 	"\x06RunJob\x12\x1e.chela.plugin.v1.RunJobRequest\x1a\x1f.chela.plugin.v1.RunJobResponse0\x01\x12O\n" +
 	"\bListJobs\x12 .chela.plugin.v1.ListJobsRequest\x1a!.chela.plugin.v1.ListJobsResponse\x12L\n" +
@@ -1394,7 +1639,10 @@ const file_chela_plugin_v1_executor_proto_rawDesc = "" +
 	"\n" +
 	"ReadJobLog\x12\".chela.plugin.v1.ReadJobLogRequest\x1a#.chela.plugin.v1.ReadJobLogResponse\x12O\n" +
 	"\bWriteJob\x12 .chela.plugin.v1.WriteJobRequest\x1a!.chela.plugin.v1.WriteJobResponse\x12L\n" +
-	"\aKillJob\x12\x1f.chela.plugin.v1.KillJobRequest\x1a .chela.plugin.v1.KillJobResponseB?Z=github.com/chela/chela/proto/chela/plugin/v1;pluginv1b\x06proto3"
+	"\aKillJob\x12\x1f.chela.plugin.v1.KillJobRequest\x1a .chela.plugin.v1.KillJobResponse\x12a\n" +
+	"\x0eReadWorkerFile\x12&.chela.plugin.v1.ReadWorkerFileRequest\x1a'.chela.plugin.v1.ReadWorkerFileResponse\x12U\n" +
+	"\n" +
+	"OpenWorker\x12\".chela.plugin.v1.OpenWorkerRequest\x1a#.chela.plugin.v1.OpenWorkerResponseB?Z=github.com/chela/chela/proto/chela/plugin/v1;pluginv1b\x06proto3"
 
 var (
 	file_chela_plugin_v1_executor_proto_rawDescOnce sync.Once
@@ -1408,35 +1656,39 @@ func file_chela_plugin_v1_executor_proto_rawDescGZIP() []byte {
 	return file_chela_plugin_v1_executor_proto_rawDescData
 }
 
-var file_chela_plugin_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_chela_plugin_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_chela_plugin_v1_executor_proto_goTypes = []any{
-	(*Plan)(nil),               // 0: chela.plugin.v1.Plan
-	(*Step)(nil),               // 1: chela.plugin.v1.Step
-	(*Script)(nil),             // 2: chela.plugin.v1.Script
-	(*Pin)(nil),                // 3: chela.plugin.v1.Pin
-	(*Sandbox)(nil),            // 4: chela.plugin.v1.Sandbox
-	(*Job)(nil),                // 5: chela.plugin.v1.Job
-	(*JobReport)(nil),          // 6: chela.plugin.v1.JobReport
-	(*RunJobRequest)(nil),      // 7: chela.plugin.v1.RunJobRequest
-	(*RunJobResponse)(nil),     // 8: chela.plugin.v1.RunJobResponse
-	(*ListJobsRequest)(nil),    // 9: chela.plugin.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),   // 10: chela.plugin.v1.ListJobsResponse
-	(*PollJobRequest)(nil),     // 11: chela.plugin.v1.PollJobRequest
-	(*PollJobResponse)(nil),    // 12: chela.plugin.v1.PollJobResponse
-	(*ReadJobLogRequest)(nil),  // 13: chela.plugin.v1.ReadJobLogRequest
-	(*ReadJobLogResponse)(nil), // 14: chela.plugin.v1.ReadJobLogResponse
-	(*WriteJobRequest)(nil),    // 15: chela.plugin.v1.WriteJobRequest
-	(*WriteJobResponse)(nil),   // 16: chela.plugin.v1.WriteJobResponse
-	(*KillJobRequest)(nil),     // 17: chela.plugin.v1.KillJobRequest
-	(*KillJobResponse)(nil),    // 18: chela.plugin.v1.KillJobResponse
-	(*Mount)(nil),              // 19: chela.plugin.v1.Mount
+	(*Plan)(nil),                   // 0: chela.plugin.v1.Plan
+	(*Step)(nil),                   // 1: chela.plugin.v1.Step
+	(*Script)(nil),                 // 2: chela.plugin.v1.Script
+	(*Pin)(nil),                    // 3: chela.plugin.v1.Pin
+	(*Sandbox)(nil),                // 4: chela.plugin.v1.Sandbox
+	(*Job)(nil),                    // 5: chela.plugin.v1.Job
+	(*JobReport)(nil),              // 6: chela.plugin.v1.JobReport
+	(*RunJobRequest)(nil),          // 7: chela.plugin.v1.RunJobRequest
+	(*RunJobResponse)(nil),         // 8: chela.plugin.v1.RunJobResponse
+	(*ListJobsRequest)(nil),        // 9: chela.plugin.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),       // 10: chela.plugin.v1.ListJobsResponse
+	(*PollJobRequest)(nil),         // 11: chela.plugin.v1.PollJobRequest
+	(*PollJobResponse)(nil),        // 12: chela.plugin.v1.PollJobResponse
+	(*ReadJobLogRequest)(nil),      // 13: chela.plugin.v1.ReadJobLogRequest
+	(*ReadJobLogResponse)(nil),     // 14: chela.plugin.v1.ReadJobLogResponse
+	(*WriteJobRequest)(nil),        // 15: chela.plugin.v1.WriteJobRequest
+	(*WriteJobResponse)(nil),       // 16: chela.plugin.v1.WriteJobResponse
+	(*KillJobRequest)(nil),         // 17: chela.plugin.v1.KillJobRequest
+	(*KillJobResponse)(nil),        // 18: chela.plugin.v1.KillJobResponse
+	(*ReadWorkerFileRequest)(nil),  // 19: chela.plugin.v1.ReadWorkerFileRequest
+	(*ReadWorkerFileResponse)(nil), // 20: chela.plugin.v1.ReadWorkerFileResponse
+	(*OpenWorkerRequest)(nil),      // 21: chela.plugin.v1.OpenWorkerRequest
+	(*OpenWorkerResponse)(nil),     // 22: chela.plugin.v1.OpenWorkerResponse
+	(*Mount)(nil),                  // 23: chela.plugin.v1.Mount
 }
 var file_chela_plugin_v1_executor_proto_depIdxs = []int32{
 	1,  // 0: chela.plugin.v1.Plan.steps:type_name -> chela.plugin.v1.Step
 	4,  // 1: chela.plugin.v1.Plan.sandbox:type_name -> chela.plugin.v1.Sandbox
 	2,  // 2: chela.plugin.v1.Step.script:type_name -> chela.plugin.v1.Script
 	3,  // 3: chela.plugin.v1.Step.pins:type_name -> chela.plugin.v1.Pin
-	19, // 4: chela.plugin.v1.Sandbox.mounts:type_name -> chela.plugin.v1.Mount
+	23, // 4: chela.plugin.v1.Sandbox.mounts:type_name -> chela.plugin.v1.Mount
 	5,  // 5: chela.plugin.v1.JobReport.job:type_name -> chela.plugin.v1.Job
 	0,  // 6: chela.plugin.v1.RunJobRequest.plan:type_name -> chela.plugin.v1.Plan
 	6,  // 7: chela.plugin.v1.RunJobResponse.report:type_name -> chela.plugin.v1.JobReport
@@ -1450,14 +1702,18 @@ var file_chela_plugin_v1_executor_proto_depIdxs = []int32{
 	13, // 15: chela.plugin.v1.ExecutorService.ReadJobLog:input_type -> chela.plugin.v1.ReadJobLogRequest
 	15, // 16: chela.plugin.v1.ExecutorService.WriteJob:input_type -> chela.plugin.v1.WriteJobRequest
 	17, // 17: chela.plugin.v1.ExecutorService.KillJob:input_type -> chela.plugin.v1.KillJobRequest
-	8,  // 18: chela.plugin.v1.ExecutorService.RunJob:output_type -> chela.plugin.v1.RunJobResponse
-	10, // 19: chela.plugin.v1.ExecutorService.ListJobs:output_type -> chela.plugin.v1.ListJobsResponse
-	12, // 20: chela.plugin.v1.ExecutorService.PollJob:output_type -> chela.plugin.v1.PollJobResponse
-	14, // 21: chela.plugin.v1.ExecutorService.ReadJobLog:output_type -> chela.plugin.v1.ReadJobLogResponse
-	16, // 22: chela.plugin.v1.ExecutorService.WriteJob:output_type -> chela.plugin.v1.WriteJobResponse
-	18, // 23: chela.plugin.v1.ExecutorService.KillJob:output_type -> chela.plugin.v1.KillJobResponse
-	18, // [18:24] is the sub-list for method output_type
-	12, // [12:18] is the sub-list for method input_type
+	19, // 18: chela.plugin.v1.ExecutorService.ReadWorkerFile:input_type -> chela.plugin.v1.ReadWorkerFileRequest
+	21, // 19: chela.plugin.v1.ExecutorService.OpenWorker:input_type -> chela.plugin.v1.OpenWorkerRequest
+	8,  // 20: chela.plugin.v1.ExecutorService.RunJob:output_type -> chela.plugin.v1.RunJobResponse
+	10, // 21: chela.plugin.v1.ExecutorService.ListJobs:output_type -> chela.plugin.v1.ListJobsResponse
+	12, // 22: chela.plugin.v1.ExecutorService.PollJob:output_type -> chela.plugin.v1.PollJobResponse
+	14, // 23: chela.plugin.v1.ExecutorService.ReadJobLog:output_type -> chela.plugin.v1.ReadJobLogResponse
+	16, // 24: chela.plugin.v1.ExecutorService.WriteJob:output_type -> chela.plugin.v1.WriteJobResponse
+	18, // 25: chela.plugin.v1.ExecutorService.KillJob:output_type -> chela.plugin.v1.KillJobResponse
+	20, // 26: chela.plugin.v1.ExecutorService.ReadWorkerFile:output_type -> chela.plugin.v1.ReadWorkerFileResponse
+	22, // 27: chela.plugin.v1.ExecutorService.OpenWorker:output_type -> chela.plugin.v1.OpenWorkerResponse
+	20, // [20:28] is the sub-list for method output_type
+	12, // [12:20] is the sub-list for method input_type
 	12, // [12:12] is the sub-list for extension type_name
 	12, // [12:12] is the sub-list for extension extendee
 	0,  // [0:12] is the sub-list for field type_name
@@ -1476,7 +1732,7 @@ func file_chela_plugin_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_chela_plugin_v1_executor_proto_rawDesc), len(file_chela_plugin_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,12 +19,14 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ExecutorService_RunJob_FullMethodName     = "/chela.plugin.v1.ExecutorService/RunJob"
-	ExecutorService_ListJobs_FullMethodName   = "/chela.plugin.v1.ExecutorService/ListJobs"
-	ExecutorService_PollJob_FullMethodName    = "/chela.plugin.v1.ExecutorService/PollJob"
-	ExecutorService_ReadJobLog_FullMethodName = "/chela.plugin.v1.ExecutorService/ReadJobLog"
-	ExecutorService_WriteJob_FullMethodName   = "/chela.plugin.v1.ExecutorService/WriteJob"
-	ExecutorService_KillJob_FullMethodName    = "/chela.plugin.v1.ExecutorService/KillJob"
+	ExecutorService_RunJob_FullMethodName         = "/chela.plugin.v1.ExecutorService/RunJob"
+	ExecutorService_ListJobs_FullMethodName       = "/chela.plugin.v1.ExecutorService/ListJobs"
+	ExecutorService_PollJob_FullMethodName        = "/chela.plugin.v1.ExecutorService/PollJob"
+	ExecutorService_ReadJobLog_FullMethodName     = "/chela.plugin.v1.ExecutorService/ReadJobLog"
+	ExecutorService_WriteJob_FullMethodName       = "/chela.plugin.v1.ExecutorService/WriteJob"
+	ExecutorService_KillJob_FullMethodName        = "/chela.plugin.v1.ExecutorService/KillJob"
+	ExecutorService_ReadWorkerFile_FullMethodName = "/chela.plugin.v1.ExecutorService/ReadWorkerFile"
+	ExecutorService_OpenWorker_FullMethodName     = "/chela.plugin.v1.ExecutorService/OpenWorker"
 )
 
 // ExecutorServiceClient is the client API for ExecutorService service.
@@ -50,6 +52,10 @@ type ExecutorServiceClient interface {
 	WriteJob(ctx context.Context, in *WriteJobRequest, opts ...grpc.CallOption) (*WriteJobResponse, error)
 	// KillJob ends the job's processes, and returns once they are gone.
 	KillJob(ctx context.Context, in *KillJobRequest, opts ...grpc.CallOption) (*KillJobResponse, error)
+	// ReadWorkerFile returns an ordinary file in a worker's working folder, to bind an approval to.
+	ReadWorkerFile(ctx context.Context, in *ReadWorkerFileRequest, opts ...grpc.CallOption) (*ReadWorkerFileResponse, error)
+	// OpenWorker connects to a service on a worker, for a plugin that the kernel has found entitled.
+	OpenWorker(ctx context.Context, in *OpenWorkerRequest, opts ...grpc.CallOption) (*OpenWorkerResponse, error)
 }
 
 type executorServiceClient struct {
@@ -129,6 +135,26 @@ func (c *executorServiceClient) KillJob(ctx context.Context, in *KillJobRequest,
 	return out, nil
 }
 
+func (c *executorServiceClient) ReadWorkerFile(ctx context.Context, in *ReadWorkerFileRequest, opts ...grpc.CallOption) (*ReadWorkerFileResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadWorkerFileResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_ReadWorkerFile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) OpenWorker(ctx context.Context, in *OpenWorkerRequest, opts ...grpc.CallOption) (*OpenWorkerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OpenWorkerResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_OpenWorker_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ExecutorServiceServer is the server API for ExecutorService service.
 // All implementations must embed UnimplementedExecutorServiceServer
 // for forward compatibility.
@@ -152,6 +178,10 @@ type ExecutorServiceServer interface {
 	WriteJob(context.Context, *WriteJobRequest) (*WriteJobResponse, error)
 	// KillJob ends the job's processes, and returns once they are gone.
 	KillJob(context.Context, *KillJobRequest) (*KillJobResponse, error)
+	// ReadWorkerFile returns an ordinary file in a worker's working folder, to bind an approval to.
+	ReadWorkerFile(context.Context, *ReadWorkerFileRequest) (*ReadWorkerFileResponse, error)
+	// OpenWorker connects to a service on a worker, for a plugin that the kernel has found entitled.
+	OpenWorker(context.Context, *OpenWorkerRequest) (*OpenWorkerResponse, error)
 	mustEmbedUnimplementedExecutorServiceServer()
 }
 
@@ -179,6 +209,12 @@ func (UnimplementedExecutorServiceServer) WriteJob(context.Context, *WriteJobReq
 }
 func (UnimplementedExecutorServiceServer) KillJob(context.Context, *KillJobRequest) (*KillJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method KillJob not implemented")
+}
+func (UnimplementedExecutorServiceServer) ReadWorkerFile(context.Context, *ReadWorkerFileRequest) (*ReadWorkerFileResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadWorkerFile not implemented")
+}
+func (UnimplementedExecutorServiceServer) OpenWorker(context.Context, *OpenWorkerRequest) (*OpenWorkerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method OpenWorker not implemented")
 }
 func (UnimplementedExecutorServiceServer) mustEmbedUnimplementedExecutorServiceServer() {}
 func (UnimplementedExecutorServiceServer) testEmbeddedByValue()                         {}
@@ -302,6 +338,42 @@ func _ExecutorService_KillJob_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_ReadWorkerFile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadWorkerFileRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).ReadWorkerFile(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_ReadWorkerFile_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).ReadWorkerFile(ctx, req.(*ReadWorkerFileRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_OpenWorker_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OpenWorkerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).OpenWorker(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_OpenWorker_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).OpenWorker(ctx, req.(*OpenWorkerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ExecutorService_ServiceDesc is the grpc.ServiceDesc for ExecutorService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -328,6 +400,14 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "KillJob",
 			Handler:    _ExecutorService_KillJob_Handler,
+		},
+		{
+			MethodName: "ReadWorkerFile",
+			Handler:    _ExecutorService_ReadWorkerFile_Handler,
+		},
+		{
+			MethodName: "OpenWorker",
+			Handler:    _ExecutorService_OpenWorker_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

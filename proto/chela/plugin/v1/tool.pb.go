@@ -328,7 +328,10 @@ type FileScope struct {
 	Confined bool `protobuf:"varint,3,opt,name=confined,proto3" json:"confined,omitempty"`
 	// Host files and folders that are never reachable. A mount that lies strictly inside a
 	// protected folder is exempt from that entry alone.
-	Protected     []string `protobuf:"bytes,4,rep,name=protected,proto3" json:"protected,omitempty"`
+	Protected []string `protobuf:"bytes,4,rep,name=protected,proto3" json:"protected,omitempty"`
+	// The cloud worker that dir is on. With one, the scope is confined and has no mounts, so nothing
+	// on the host may be touched.
+	Worker        string `protobuf:"bytes,5,opt,name=worker,proto3" json:"worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -389,6 +392,13 @@ func (x *FileScope) GetProtected() []string {
 		return x.Protected
 	}
 	return nil
+}
+
+func (x *FileScope) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
 }
 
 type Mount struct {
@@ -478,12 +488,13 @@ const file_chela_plugin_v1_tool_proto_rawDesc = "" +
 	"\x05files\x18\x05 \x01(\v2\x1a.chela.plugin.v1.FileScopeR\x05files\x12\x1b\n" +
 	"\tfrom_code\x18\x06 \x01(\bR\bfromCode\"G\n" +
 	"\x10CallToolResponse\x123\n" +
-	"\x06result\x18\x01 \x01(\v2\x1b.chela.plugin.v1.ToolResultR\x06result\"\x87\x01\n" +
+	"\x06result\x18\x01 \x01(\v2\x1b.chela.plugin.v1.ToolResultR\x06result\"\x9f\x01\n" +
 	"\tFileScope\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12.\n" +
 	"\x06mounts\x18\x02 \x03(\v2\x16.chela.plugin.v1.MountR\x06mounts\x12\x1a\n" +
 	"\bconfined\x18\x03 \x01(\bR\bconfined\x12\x1c\n" +
-	"\tprotected\x18\x04 \x03(\tR\tprotected\"T\n" +
+	"\tprotected\x18\x04 \x03(\tR\tprotected\x12\x16\n" +
+	"\x06worker\x18\x05 \x01(\tR\x06worker\"T\n" +
 	"\x05Mount\x12\x1b\n" +
 	"\thost_path\x18\x01 \x01(\tR\bhostPath\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1a\n" +

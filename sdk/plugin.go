@@ -7,6 +7,7 @@
 //	sdk/model     model APIs
 //	sdk/decision  Decision models, which answer typed questions
 //	sdk/executor  places where commands run
+//	sdk/worker    providers of cloud workers
 //	sdk/method    methods of the operator API
 //	sdk/view      pages and panels in the Control UI
 //

@@ -54,6 +54,8 @@ type Manifest struct {
 	Decisions   []DecisionProvider `json:"decisions,omitempty"`
 	CodeRuntime *CodeRuntime       `json:"codeRuntime,omitempty"`
 	View        *View              `json:"view,omitempty"`
+
+	WorkerProviders []WorkerProvider `json:"workerProviders,omitempty"`
 }
 
 // OnDemand keeps a process up only while its data folder holds StayUpFile, or a setting is set.

@@ -99,6 +99,10 @@ func (m *Manifest) Validate() error {
 		p.add("executors", CheckID(e.Name))
 		once(fmt.Sprintf("executor %q", e.Name))
 	}
+	for _, w := range m.WorkerProviders {
+		p.add("workerProviders", CheckID(w.ID))
+		once(fmt.Sprintf("worker provider %q", w.ID))
+	}
 	for _, d := range m.Decisions {
 		p.add("decisions", CheckID(d.ID))
 		once(fmt.Sprintf("Decision provider %q", d.ID))

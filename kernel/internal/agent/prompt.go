@@ -43,7 +43,9 @@ func promptFiles(job *turn.Job) []string {
 
 func (h *Harness) setting(job *turn.Job) string {
 	place := "Your workspace is " + job.Agent.Workspace + ", and relative paths start there."
-	if sandbox.Active(h.Models().snap, job.Run) {
+	if w := sandbox.WorkerOf(h.Models().snap, job.Run); w.ID != "" {
+		place = "Your commands and file tools run on another machine, worker " + w.ID + ", and relative paths start at " + w.Dir + "."
+	} else if sandbox.Active(h.Models().snap, job.Run) {
 		place = "Your tools run in a sandbox, and relative paths start at " + sandbox.Workdir + "."
 	}
 	text := fmt.Sprintf("# Setting\n\nYou are agent %q. %s This session began on %s.",

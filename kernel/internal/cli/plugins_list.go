@@ -227,6 +227,9 @@ func capabilityFields(m *manifest.Manifest) (f fieldList) {
 	for _, e := range m.Executors {
 		f.add("executor", e.Name)
 	}
+	for _, w := range m.WorkerProviders {
+		f.add("worker provider", w.ID)
+	}
 	for _, d := range m.Decisions {
 		f.add("Decision provider", d.ID)
 		f.add("Decision models", d.Models...)

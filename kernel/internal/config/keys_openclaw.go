@@ -17,12 +17,16 @@ func bookkeepingKeys(object string) string {
 func openClawKeys(object string) string {
 	switch object {
 	case "document":
-		return `accessGroups acp approvals attachments audio auth broadcast browser canvasHost cloudWorkers commitments
+		return `accessGroups acp approvals attachments audio auth broadcast browser canvasHost commitments
 			diagnostics discovery identity media memory nodeHost proxy routing surfaces talk telemetry
 			transcripts tts ui update web worktreeAcceleration worktreeRoot`
 	case "Gateway":
 		return `allowRealIpFallback channelHealthCheckMinutes cliAgents nodes portals publicOrigin push remote roles tailscale terminal
 			tls`
+	case "CloudWorkers":
+		return `preparedPool projectProfiles`
+	case "WorkerProfile":
+		return `install readyWorkers`
 	case "Auth":
 		return `allowTailscale identityScopes trustedProxy`
 	case "HTTP":

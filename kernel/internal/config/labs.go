@@ -67,7 +67,7 @@ func Labs() []Lab {
 		Name: "host-desktop", Title: "Host Desktop", Key: desktop, Switch: writes(desktop, "true", "false"), Effect: "at once",
 		Summary: "Shows the host's screen in the Control UI",
 	}, {
-		Name: "cloud-worker-desktop", Title: "Cloud Worker Desktop", Key: workers, Switch: writes(workers, "true", ""), Effect: "at once", Absent: true,
+		Name: "cloud-worker-desktop", Title: "Cloud Worker Desktop", Key: workers, Switch: writes(workers, "true", ""), Effect: "at once",
 		Summary: "Shows cloud workers' screens in the Control UI",
 	}, {
 		Name: "lean-mode", Title: "Lean mode", Key: "agents.defaults.experimental.localModelLean", Effect: "next run",

@@ -55,14 +55,19 @@ func compareAsks(installed, next *manifest.Manifest) []Ask {
 
 // methodPowers says what a method lets a plugin do, which its name does not tell an operator.
 var methodPowers = map[string]string{
-	string(hostcall.Keep):          "go on acting for whoever has called it, owners included",
-	string(hostcall.RunTurn):       "give agents instructions and read their replies",
-	string(hostcall.Send):          "write to any chat as the assistant",
-	string(hostcall.ListSessions):  "list every conversation",
-	string(hostcall.ReadSession):   "read every conversation",
-	"chat.history":                 "read every conversation",
-	string(hostcall.ReadConfig):    "read the config, without its secrets",
-	string(hostcall.ProposeConfig): "edit the config, with approval each time",
+	string(hostcall.Keep):           "go on acting for whoever has called it, owners included",
+	string(hostcall.RunTurn):        "give agents instructions and read their replies",
+	string(hostcall.Send):           "write to any chat as the assistant",
+	string(hostcall.ListSessions):   "list every conversation",
+	string(hostcall.ReadSession):    "read every conversation",
+	string(hostcall.OpenWorker):     "use the files and desktops of cloud workers",
+	string(hostcall.ReadWorkers):    "read the profiles of cloud workers, with their secrets",
+	string(hostcall.AttachWorker):   "move sessions to and from cloud workers",
+	string(hostcall.CreateMachine):  "create cloud machines",
+	string(hostcall.DestroyMachine): "destroy cloud machines",
+	"chat.history":                  "read every conversation",
+	string(hostcall.ReadConfig):     "read the config, without its secrets",
+	string(hostcall.ProposeConfig):  "edit the config, with approval each time",
 }
 
 func asksOf(m *manifest.Manifest) (asks []Ask) {
@@ -139,6 +144,9 @@ func asksOf(m *manifest.Manifest) (asks []Ask) {
 	}
 	for _, e := range m.Executors {
 		add("execute commands", "as "+e.Name)
+	}
+	for _, w := range m.WorkerProviders {
+		add("provide cloud workers", "as "+w.ID+", with its profiles' settings, and choose where their sessions run")
 	}
 	for _, d := range m.Decisions {
 		add("serve Decision provider", d.ID+", with the text that it is asked about")

@@ -145,6 +145,7 @@ func claimNames(entries []*Entry) {
 			}
 			m.Tools = slices.DeleteFunc(slices.Clone(m.Tools), func(t manifest.Tool) bool { return taken("tool", t.Name) })
 			m.Executors = slices.DeleteFunc(slices.Clone(m.Executors), func(x manifest.Executor) bool { return taken("executor", x.Name) })
+			m.WorkerProviders = slices.DeleteFunc(slices.Clone(m.WorkerProviders), func(w manifest.WorkerProvider) bool { return taken("worker provider", w.ID) })
 			m.Models = slices.DeleteFunc(slices.Clone(m.Models), func(api manifest.ModelAPI) bool {
 				return taken("model API", api.API) || slices.ContainsFunc(api.Presets, func(p manifest.Preset) bool { return taken("provider", p.ID) })
 			})

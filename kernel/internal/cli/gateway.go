@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/footprint"
 	"github.com/chela/chela/kernel/internal/gateway"
 )
 
@@ -113,11 +114,13 @@ func (a *app) runGateway(ctx context.Context, options gateway.Options) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
+	footprint.CoarsenTimers()
 	g, err := a.launchGateway(ctx, options)
 	if err != nil {
 		return err
 	}
 	defer g.Stop()
+	go footprint.ReleaseAtRest(ctx)
 	for {
 		select {
 		case <-ctx.Done():

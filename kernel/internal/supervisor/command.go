@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/chela/chela/kernel/internal/confine"
+	"github.com/chela/chela/kernel/internal/footprint"
 	"github.com/chela/chela/kernel/internal/registry"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/manifest"
@@ -59,6 +60,10 @@ func runChild(bundled []registry.Bundled, job string, args []string) error {
 	_ = os.Unsetenv("GOMAXPROCS") // It has been read, and is not meant for programs that the plugin runs.
 	for _, b := range bundled {
 		if plugin := b.Plugin(); plugin.ID == args[0] {
+			if b.Trusted {
+				footprint.RestoreTimers()
+			}
+			go footprint.ReleaseAtRest(context.Background()) // It ends with the process.
 			sdk.Serve(plugin)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -86,14 +87,19 @@ func (p *Plugin) dispatch(ctx context.Context, finite bool, send func(*process) 
 	}
 }
 
+// justNow is how long a message shows that its sender is not hung.
+const justNow = 50 * time.Millisecond
+
 type stream struct {
 	grpc.ClientStream
 	ctx, cutOff      context.Context
 	cancel           context.CancelFunc
 	proc             *process
 	finite, oneReply bool
-	once             sync.Once
-	err              error
+	// heard is when the last message came, or nil.
+	heard atomic.Pointer[time.Time]
+	once  sync.Once
+	err   error
 }
 
 func (s *stream) RecvMsg(message any) error {
@@ -105,6 +111,8 @@ func (s *stream) RecvMsg(message any) error {
 		if cause := s.end(err); cause != nil {
 			return cause
 		}
+	default:
+		s.heard.Store(new(time.Now()))
 	}
 	return err
 }
@@ -114,7 +122,13 @@ func (s *stream) end(err error) error {
 		if err != nil && s.ctx.Err() == nil && s.cutOff.Err() != nil {
 			err = s.proc.plugin.errorf("was stopped")
 		}
-		s.err = s.proc.finish(s.ctx, s.finite, err)
+		// A caller that hangs up on a process that has just spoken has what it came for.
+		if heard := s.heard.Load(); heard != nil && errors.Is(s.ctx.Err(), context.Canceled) && time.Since(*heard) < justNow {
+			s.proc.release(s.finite)
+			s.err = err
+		} else {
+			s.err = s.proc.finish(s.ctx, s.finite, err)
+		}
 		s.cancel()
 	})
 	return s.err

@@ -14,7 +14,9 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/chela/chela/kernel/internal/config"
@@ -148,8 +150,8 @@ func (r *resolver) discover(bundled []Bundled) []*Entry {
 			entries = append(entries, e)
 		}
 	}
-	for _, b := range bundled {
-		add(fromBundled(b))
+	for _, e := range fromAllBundled(bundled) {
+		add(e)
 	}
 	for _, e := range Installed(r.snap.Paths) {
 		add(e)
@@ -210,6 +212,21 @@ func disabledBy(plugins config.Plugins, e *Entry) string {
 		return "plugins.allow does not name it"
 	}
 	return ""
+}
+
+// fromAllBundled uses every processor, since deriving manifests is the longest step of a start.
+func fromAllBundled(bundled []Bundled) []*Entry {
+	entries, workers := make([]*Entry, len(bundled)), min(runtime.GOMAXPROCS(0), 4)
+	var derived sync.WaitGroup
+	for first := range workers {
+		derived.Go(func() {
+			for i := first; i < len(bundled); i += workers {
+				entries[i] = fromBundled(bundled[i])
+			}
+		})
+	}
+	derived.Wait()
+	return entries
 }
 
 func fromBundled(b Bundled) *Entry {

@@ -26,7 +26,7 @@ func (r *resolver) vet(e *Entry) (err error) {
 			return err
 		}
 	}
-	if err := vetConfig(m, settings.Config); err != nil {
+	if err := vetConfig(e, settings.Config); err != nil {
 		return err
 	}
 	if e.Origin == OriginPath {
@@ -74,8 +74,14 @@ func (r *resolver) vetForeign(e *Entry, settings config.PluginEntry) error {
 	return nil
 }
 
-func vetConfig(m *manifest.Manifest, settings json.RawMessage) error {
+func vetConfig(e *Entry, settings json.RawMessage) error {
+	m := e.Manifest
 	if len(m.ConfigSchema) == 0 {
+		return nil
+	}
+	// A schema that was derived from a struct can object to no settings only by requiring one.
+	var derived struct{ Required []string }
+	if e.Origin == OriginBundled && len(settings) == 0 && json.Unmarshal(m.ConfigSchema, &derived) == nil && len(derived.Required) == 0 {
 		return nil
 	}
 	resolved, err := schema.Compile(m.ConfigSchema)

@@ -177,9 +177,10 @@ func TestWhatAgentsWroteStaysText(t *testing.T) {
 	var text strings.Builder
 	ids, links, shapes := map[string]bool{}, []string{}, map[string]int{}
 	for node := range page.Descendants() {
-		if node.Type == html.TextNode {
+		switch node.Type {
+		case html.TextNode:
 			text.WriteString(node.Data)
-		} else if node.Type == html.ElementNode {
+		case html.ElementNode:
 			shapes[node.Data]++
 		}
 		for _, a := range node.Attr {

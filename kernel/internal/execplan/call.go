@@ -156,7 +156,7 @@ func isHarmless(args []string) bool {
 	return (len(args) == 1 || len(args) == 2 && args[1] == "--json") && listed("status health version help --version --help", args[0])
 }
 
-func isChela(name string) bool { return listed("chela chela-fleet openclaw", name) }
+func isChela(name string) bool { return listed("chela chela-experiment chela-fleet openclaw", name) }
 
 func isFindAction(arg string) bool { return arg == unknown || listed("-exec -execdir -ok -okdir", arg) }
 

@@ -1,4 +1,4 @@
-// Package homeserver runs a real Matrix homeserver as a child process, for tests. The
+// Package homeserver runs a real Matrix homeserver as a child process, for tests and experiments. The
 // server listens on loopback alone. Federation, key servers, identity servers, statistics and rate
 // limits are off, and only whoever can read its folder can make accounts.
 package homeserver
@@ -39,6 +39,9 @@ const (
 	logTail    = 2000
 )
 
+// ErrPortTaken is in the error of a start on a port that is in use.
+var ErrPortTaken = errors.New("taken")
+
 //go:embed fetch
 var fetchScript string
 
@@ -64,12 +67,15 @@ type Options struct {
 	Dir string
 	// Port is any free one if zero.
 	Port int
+	// Hold, if set, detaches the server from its starter's terminal, and stays open in it until it exits.
+	Hold *os.File
 }
 
 // Server is a running homeserver.
 type Server struct {
 	URL  string
 	Port int
+	PID  int
 
 	dir     string
 	process *os.Process
@@ -98,10 +104,13 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 	cmd := exec.Command(o.Program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
 	cmd.Env = []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH")}
+	if o.Hold != nil {
+		cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{o.Hold}, &syscall.SysProcAttr{Setsid: true}
+	}
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("cannot run %s: %w", o.Kind, err)
 	}
-	s := &Server{URL: "http://" + address(port), Port: port, dir: dir, process: cmd.Process, exited: make(chan struct{})}
+	s := &Server{URL: "http://" + address(port), Port: port, PID: cmd.Process.Pid, dir: dir, process: cmd.Process, exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
 		close(s.exited)
@@ -125,7 +134,7 @@ func address(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 func freePort(port int) (int, error) {
 	listener, err := net.Listen("tcp", address(port))
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return 0, fmt.Errorf("port %d is taken; stop what uses it, or choose another", port)
+		return 0, fmt.Errorf("port %d is %w; stop what uses it, or choose another", port, ErrPortTaken)
 	} else if err != nil {
 		return 0, err
 	}

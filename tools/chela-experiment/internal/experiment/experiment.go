@@ -144,16 +144,21 @@ func CheckAgents(names []string) error {
 	seen := map[string]bool{}
 	for _, name := range names {
 		switch {
-		case !isName(name) || name != strings.ToLower(name) || strings.Contains(name, "."):
-			return Invalid.Errorf("%.80q cannot name an agent: use up to %d lower-case letters, digits, dashes and underscores, and start with a letter or digit", name, maxName)
+		case !isName(name) || name != strings.ToLower(name) || strings.Contains(name, ".") || name[0] < 'a':
+			return Invalid.Errorf("%.80q cannot name an agent: use up to %d lower-case letters, digits, dashes and underscores, and start with a letter", name, maxName)
 		case name == Observer:
 			return Invalid.Errorf("%q cannot name an agent: that account posts the seed", name)
-		case seen[name]:
-			return Invalid.Errorf("the agent %q is named twice", name)
+		case seen[Variable(name, "")]:
+			return Invalid.Errorf("the agent %q is named twice; a dash and an underscore count as the same", name)
 		}
-		seen[name] = true
+		seen[Variable(name, "")] = true
 	}
 	return nil
+}
+
+// Variable names something of an account's in the environment, as in OBSERVER_MATRIX_PASSWORD.
+func Variable(account, what string) string {
+	return strings.ToUpper(strings.ReplaceAll(account, "-", "_")) + "_" + what
 }
 
 // Fault is a kind of error that the user can put right. Test for one with errors.Is.

@@ -42,12 +42,17 @@ type Record struct {
 	// Series is set on the runs of one --repeat.
 	Series *Series `json:"series,omitempty"`
 
-	Runtime string `json:"runtime"`
+	// PID is the supervisor's.
+	PID int `json:"pid"`
+	Settings
 	// Confinement says what the agents' commands could reach.
 	Confinement string `json:"confinement"`
-	Homeserver  string `json:"homeserver"`
-	Room        string `json:"room"`
-	RoomID      string `json:"roomId,omitempty"`
+	// Warnings are what the agents' files say in vain.
+	Warnings []string `json:"warnings,omitempty"`
+
+	Homeserver string `json:"homeserver"`
+	Room       string `json:"room"`
+	RoomID     string `json:"roomId,omitempty"`
 	// Observer is a Matrix id, as a message's sender is.
 	Observer string  `json:"observer"`
 	Agents   []Agent `json:"agents"`
@@ -58,10 +63,20 @@ type Record struct {
 	EndedAt   time.Time `json:"endedAt,omitzero"`
 
 	// Messages counts what the agents have said in the room, and Cost is their spend in US dollars.
-	Messages    int     `json:"messages"`
-	Cost        float64 `json:"cost"`
-	MaxMessages int     `json:"maxMessages,omitempty"`
-	MaxCost     float64 `json:"maxCost,omitempty"`
+	Messages int     `json:"messages"`
+	Cost     float64 `json:"cost"`
+}
+
+// Active reports whether the run has yet to end.
+func (r Record) Active() bool { return r.State == Starting || r.State == Running }
+
+// Settings say where a run's gateways run, and when it stops.
+type Settings struct {
+	Runtime     string  `json:"runtime,omitempty" jsonschema:"process (the default) or compose"`
+	Timeout     string  `json:"timeout,omitempty" jsonschema:"How long after the seed to stop, such as 10m; 5m by default"`
+	Idle        string  `json:"idle,omitempty" jsonschema:"Stop when nobody has spoken or worked for this long"`
+	MaxMessages int     `json:"maxMessages,omitempty" jsonschema:"Stop when the agents have sent this many messages"`
+	MaxCost     float64 `json:"maxCost,omitempty" jsonschema:"Stop when the agents have spent this many US dollars"`
 }
 
 // Reason is why a run ended.
@@ -90,7 +105,7 @@ type Series struct {
 // Agent is one gateway of a run.
 type Agent struct {
 	Name string `json:"name"`
-	// UserID is @name:local, or @name.2:local while another run has that account. In text, @name addresses either.
+	// UserID is @name:server. Runs that have an agent of one name share the account, each in its own room.
 	UserID string  `json:"userId"`
 	State  State   `json:"state"`
 	PID    int     `json:"pid,omitempty"`

@@ -33,6 +33,7 @@ func (s *Server) httpRoutes() map[string]route {
 		"/health": live, "/healthz": live, "/ready": ready, "/readyz": ready,
 		modelsPath:             {method: http.MethodGet, serve: s.serveModels},
 		"/v1/chat/completions": {method: http.MethodPost, serve: s.serveCompletion},
+		"/metrics":             {method: http.MethodGet, serve: s.serveMetrics},
 		invokePath:             {method: http.MethodPost, serve: s.serveInvoke},
 	}
 }
@@ -78,6 +79,12 @@ func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) error {
 	} else {
 		writeJSON(w, http.StatusServiceUnavailable, object{"ready": false})
 	}
+	return nil
+}
+
+func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) error {
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	_, _ = w.Write(s.options.Metrics(r.Context())) // A scraper that has gone needs no answer.
 	return nil
 }
 

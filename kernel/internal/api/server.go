@@ -70,6 +70,8 @@ type Options struct {
 	Version string
 	Log     hclog.Logger
 	Backend Backend
+	// Metrics returns a page in Prometheus's text format.
+	Metrics func(context.Context) []byte
 }
 
 // Server is the API. It is safe for concurrent use.

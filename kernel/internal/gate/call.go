@@ -55,6 +55,7 @@ func (g *Gate) Call(ctx context.Context, in Invocation) Outcome {
 	} else {
 		outcome = p.execute(ctx, run)
 	}
+	g.Metrics.Add(toolCalls, 1, "verdict", string(outcome.Verdict))
 	redactor := g.Redactor.Current()
 	outcome.Result.Text = strings.ToValidUTF8(redactor.String(outcome.Result.GetText()), "\ufffd")
 	if p.hooked {

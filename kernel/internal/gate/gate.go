@@ -21,6 +21,7 @@ import (
 	"github.com/chela/chela/kernel/internal/hook"
 	"github.com/chela/chela/kernel/internal/identity"
 	"github.com/chela/chela/kernel/internal/ledger"
+	"github.com/chela/chela/kernel/internal/metrics"
 	"github.com/chela/chela/kernel/internal/policy"
 	"github.com/chela/chela/kernel/internal/redact"
 	"github.com/chela/chela/kernel/internal/sandbox"
@@ -30,6 +31,8 @@ import (
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
 )
 
+var toolCalls = &metrics.Family{Name: "chela_tool_calls_total", Type: "counter", Help: "Calls that have crossed the gate."}
+
 // Gate judges, records and runs tool calls. Set its fields, then call Apply.
 type Gate struct {
 	Store     *store.Store
@@ -38,6 +41,7 @@ type Gate struct {
 	Approvals *approval.Broker
 	Redactor  *redact.Live
 	Log       hclog.Logger
+	Metrics   *metrics.Set
 
 	current atomic.Pointer[catalog]
 	// handles maps a run handle to its *loan.

@@ -28,6 +28,7 @@ import (
 	"github.com/chela/chela/kernel/internal/identity"
 	"github.com/chela/chela/kernel/internal/ledger"
 	"github.com/chela/chela/kernel/internal/logfile"
+	"github.com/chela/chela/kernel/internal/metrics"
 	"github.com/chela/chela/kernel/internal/pairing"
 	"github.com/chela/chela/kernel/internal/redact"
 	"github.com/chela/chela/kernel/internal/registry"
@@ -74,6 +75,7 @@ type Gateway struct {
 	applying sync.Mutex
 	current  atomic.Pointer[generation]
 
+	counts     metrics.Set
 	redactor   *redact.Live
 	store      *store.Store
 	ledger     *ledger.Ledger
@@ -186,14 +188,14 @@ func (g *Gateway) assemble(ctx context.Context) (err error) {
 	})
 
 	g.approvals = approval.NewBroker(g.store, g.ledger, g.redactor, audience{g})
-	g.gate = &gate.Gate{Store: g.store, Ledger: g.ledger, Hooks: g.hooks, Approvals: g.approvals, Redactor: g.redactor, Log: g.log}
+	g.gate = &gate.Gate{Store: g.store, Ledger: g.ledger, Hooks: g.hooks, Approvals: g.approvals, Redactor: g.redactor, Log: g.log, Metrics: &g.counts}
 	g.onStop(func(context.Context) { g.gate.Close() })
 	g.decisions = decision.New(g.log, g.supervisor.Reload)
 	g.onStop(func(context.Context) { g.decisions.Close() })
 	g.harness = &agent.Harness{Gate: g.gate, Decisions: g.decisions, Hooks: g.hooks, Scripts: g.scripts, Store: g.store, Redactor: g.redactor, Log: g.log}
 	g.sessions = session.NewManager(g.store, g.redactor, paths.State, g.log)
-	g.turns = &turn.Runner{Config: g.config, Store: g.store, Hooks: g.hooks, Scripts: g.scripts, Harness: g.harness, Redactor: g.redactor, Log: g.log}
-	g.api = api.New(api.Options{Config: g.config, Token: token, Version: g.options.Version, Log: g.log, Backend: backend{g}})
+	g.turns = &turn.Runner{Config: g.config, Store: g.store, Hooks: g.hooks, Scripts: g.scripts, Harness: g.harness, Redactor: g.redactor, Log: g.log, Metrics: &g.counts}
+	g.api = api.New(api.Options{Config: g.config, Token: token, Version: g.options.Version, Log: g.log, Backend: backend{g}, Metrics: g.metricsPage})
 	g.addMethods()
 	g.delivery, err = delivery.Open(ctx, delivery.Options{
 		Config: g.config, Store: g.store, Sessions: g.sessions, Turns: g.turns, Approvals: g.approvals, Pairing: pairing.Book{Store: g.store, Ledger: g.ledger},

@@ -19,6 +19,7 @@ import (
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/hook"
 	"github.com/chela/chela/kernel/internal/identity"
+	"github.com/chela/chela/kernel/internal/metrics"
 	"github.com/chela/chela/kernel/internal/policy"
 	"github.com/chela/chela/kernel/internal/redact"
 	"github.com/chela/chela/kernel/internal/scripthook"
@@ -36,6 +37,7 @@ type Runner struct {
 	Harness  Harness
 	Redactor *redact.Live
 	Log      hclog.Logger
+	Metrics  *metrics.Set
 }
 
 // Settle returns the ops to commit with the end of a turn. It is not called for a turn that
@@ -55,6 +57,7 @@ func (r *Runner) Run(slot *session.Slot, request Request, report func(Event), se
 	result := job.Result
 	if !errors.Is(err, session.ErrShutdown) {
 		result, err = r.end(job, last, err, settle)
+		r.count(job, time.Since(started), err)
 		r.Hooks.Observe(manifest.AgentEnd, job.Run, hook.Event{Text: result.Text, Err: err, Duration: time.Since(started), Model: result.Model, Usage: result.Usage.Message()})
 	}
 	job.Report(Event{Kind: Ended, Result: result, Err: err})

@@ -3,17 +3,16 @@ package homeserver
 import (
 	"crypto/ed25519"
 	"crypto/rand"
-	"database/sql"
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
-
-	_ "modernc.org/sqlite" // the driver
+	"strings"
 )
 
 const (
@@ -33,6 +32,9 @@ func configure(kind Kind, dir string, port int) (args []string, err error) {
 	if kind != Dendrite && kind != Synapse {
 		return nil, fmt.Errorf("unknown homeserver %q; use %q or %q", kind, Dendrite, Synapse)
 	}
+	if kind == Dendrite && strings.Contains(dir, "?") {
+		return nil, fmt.Errorf("%s cannot hold Dendrite's databases, as its path has a question mark", dir)
+	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -44,7 +46,7 @@ func configure(kind Kind, dir string, port int) (args []string, err error) {
 	rand.Read(seed)
 	if kind == Dendrite {
 		_, err = keep(filepath.Join(dir, keyFile), pem.EncodeToMemory(&pem.Block{Type: "MATRIX PRIVATE KEY", Headers: map[string]string{"Key-ID": "ed25519:a"}, Bytes: seed}))
-		return []string{"-config", config, "-http-bind-address", address(port)}, errors.Join(err, useWAL(dir), write(config, dendriteConfig(string(secret))))
+		return []string{"-config", config, "-http-bind-address", address(port)}, errors.Join(err, write(config, dendriteConfig(dir, string(secret))))
 	}
 	_, err = keep(filepath.Join(dir, keyFile), []byte("ed25519 a "+base64.RawStdEncoding.EncodeToString(seed)+"\n"))
 	logging := object{"version": 1, "handlers": object{"console": object{"class": "logging.StreamHandler"}}, "root": object{"level": "WARNING", "handlers": []string{"console"}}}
@@ -69,24 +71,13 @@ func write(path string, config object) error {
 	return os.WriteFile(path, text, 0o600)
 }
 
-// useWAL makes Dendrite's databases before it does. It has no setting for their journal, and with
-// the default one its readers and writers now and then lock each other out until a request fails.
-func useWAL(dir string) error {
-	for _, name := range []string{"federation", "keys", "media", "mscs", "relay", "rooms", "sync", "accounts"} {
-		db, err := sql.Open("sqlite", filepath.Join(dir, name+".db"))
-		if err != nil {
-			return err
-		}
-		_, err = db.Exec("PRAGMA journal_mode = WAL")
-		if err := errors.Join(err, db.Close()); err != nil {
-			return fmt.Errorf("cannot prepare Dendrite's %s database: %w", name, err)
-		}
+func dendriteConfig(dir, secret string) object {
+	// Dendrite has no settings for SQLite and drops a URL's query, but unescapes its path. With the default
+	// journal, readers and writers now and then lock each other out until a request fails.
+	database := func(name string) object {
+		source := url.URL{Scheme: "file", Path: filepath.Join(dir, name+".db") + "?_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)"}
+		return object{"connection_string": source.String()}
 	}
-	return nil
-}
-
-func dendriteConfig(secret string) object {
-	database := func(name string) object { return object{"connection_string": "file:" + name + ".db"} }
 	return object{
 		"version": 2,
 		"global": object{

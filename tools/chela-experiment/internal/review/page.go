@@ -44,7 +44,7 @@ type page struct {
 	Overall        Verdict
 	Passed         int
 
-	// Lanes has everyone who took part, from top to bottom.
+	// Lanes has everyone who took part, in the order in which the work reached them.
 	Lanes  []string
 	Height int
 	Ticks  []mark
@@ -75,16 +75,15 @@ func (r *Report) layOut(rates *Rates) *page {
 	p := &page{Report: r, Rates: rates, CSS: template.CSS(pageCSS), Outcome: r.outcome(), Score: r.score(), Overall: r.overall(), Passed: r.count(Pass), length: 100 * time.Millisecond}
 	// The axis ends with the last thing that happened, since most runs then sit idle until their timeout.
 	for _, m := range r.messages {
-		if r.agent(m.From) == nil && !slices.Contains(p.Lanes, m.From) {
-			p.Lanes = append(p.Lanes, m.From)
-		}
+		p.addLanes(m.From)
+		p.addLanes(m.To...)
 		p.length = max(p.length, m.At.Sub(r.StartedAt))
 	}
 	for _, t := range r.turns {
 		p.length = max(p.length, t.Ended.Sub(r.StartedAt))
 	}
 	for _, agent := range r.Agents {
-		p.Lanes = append(p.Lanes, agent.Name)
+		p.addLanes(agent.Name)
 	}
 	p.Height = axisHeight + laneHeight*len(p.Lanes)
 	p.drawAxis()
@@ -92,6 +91,14 @@ func (r *Report) layOut(rates *Rates) *page {
 	p.drawTurns()
 	slices.SortStableFunc(p.Events, func(a, b event) int { return a.at.Compare(b.at) })
 	return p
+}
+
+func (p *page) addLanes(names ...string) {
+	for _, name := range names {
+		if !slices.Contains(p.Lanes, name) {
+			p.Lanes = append(p.Lanes, name)
+		}
+	}
 }
 
 func (p *page) drawAxis() {
@@ -115,9 +122,6 @@ func (p *page) drawMessages() {
 		dot.Label = fmt.Sprintf("%s %s: %s", p.offset(m.At), m.From, conversation.OneLine(m.Body, excerptLength))
 		p.Dots, p.Events = append(p.Dots, dot), append(p.Events, event{Message: &m, at: m.At})
 		for _, to := range m.To {
-			if !slices.Contains(p.Lanes, to) {
-				continue
-			}
 			arrow := mark{X: dot.X, Y: dot.Y, ToY: p.y(to), Class: "answered"}
 			if slices.ContainsFunc(p.Unanswered, func(u Unanswered) bool { return u.Anchor == m.Anchor && u.To == to }) {
 				arrow.Class = "unanswered"

@@ -6,6 +6,7 @@
 //	sdk/channel   chat services
 //	sdk/model     model APIs
 //	sdk/decision  Decision models, which answer typed questions
+//	sdk/harness   agent runtimes, in place of the built-in loop
 //	sdk/executor  places where commands run
 //	sdk/worker    providers of cloud workers
 //	sdk/method    methods of the operator API

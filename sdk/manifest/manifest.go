@@ -53,6 +53,7 @@ type Manifest struct {
 	Methods     []Method           `json:"methods,omitempty"`
 	Decisions   []DecisionProvider `json:"decisions,omitempty"`
 	CodeRuntime *CodeRuntime       `json:"codeRuntime,omitempty"`
+	Harnesses   []Harness          `json:"harnesses,omitempty"`
 	View        *View              `json:"view,omitempty"`
 
 	WorkerProviders []WorkerProvider `json:"workerProviders,omitempty"`
@@ -145,6 +146,19 @@ type DecisionProvider struct {
 type CodeRuntime struct {
 	// Language is "javascript".
 	Language string `json:"language"`
+}
+
+// Harness runs agents' turns in place of the built-in loop. A model's agentRuntime.id names it.
+type Harness struct {
+	ID string `json:"id"`
+	// DefaultFor lists presets whose models it runs unasked, while the config names no agentRuntime
+	// for them and leaves the preset's address, API and headers as they are.
+	DefaultFor []string `json:"defaultFor,omitempty"`
+}
+
+// IsReservedHarness reports whether an agentRuntime.id is "auto", or a name of the built-in loop.
+func IsReservedHarness(id string) bool {
+	return slices.Contains([]string{"auto", "chela", "openclaw", "pi"}, id)
 }
 
 // Parse reads and validates a manifest. It refuses keys that it does not know, since one of them

@@ -107,6 +107,11 @@ func (m *Manifest) Validate() error {
 		p.add("decisions", CheckID(d.ID))
 		once(fmt.Sprintf("Decision provider %q", d.ID))
 	}
+	for _, h := range m.Harnesses {
+		p.add("harnesses", CheckID(h.ID))
+		p.require(!IsReservedHarness(h.ID), "harnesses", "the id %q is reserved; choose another", h.ID)
+		once(fmt.Sprintf("harness %q", h.ID))
+	}
 	if c := m.CodeRuntime; c != nil {
 		p.require(c.Language == "javascript", "codeRuntime.language", `%q is not "javascript"`, c.Language)
 	}

@@ -6,8 +6,8 @@
 //	result, err := host.CallTool(t.Context(), "greet", `{"name": "Ada"}`)
 //
 // Each capability has a conformance suite, which checks what the gateway relies on: [TestTools],
-// [TestHooks], [TestChannel], [TestModel], [TestDecision], [TestExecutor], [TestMethods] and
-// [TestView]. [CheckManifest] keeps chela-plugin.json current.
+// [TestHooks], [TestChannel], [TestModel], [TestDecision], [TestExecutor], [TestHarness],
+// [TestMethods] and [TestView]. [CheckManifest] keeps chela-plugin.json current.
 //
 // The plugin shares the test's process, so a debugger and the race detector see it, and it is not
 // confined. Use `chela plugins dev` to find a missing path or port permission.

@@ -23,7 +23,7 @@ const (
 
 // runCalls runs one step's calls side by side. Each result is written as it comes, so that a crash
 // cannot lose that of a call which has finished.
-func (h *Harness) runCalls(ctx context.Context, job *turn.Job, tools *toolbox, calls []use) error {
+func (h *Harness) runCalls(ctx context.Context, job *turn.Job, calls []use, perform func(_ context.Context, _ use, room int) *pluginv1.ToolResult) error {
 	type finished struct {
 		call, shown session.ToolCall
 		result      *pluginv1.ToolResult
@@ -35,7 +35,7 @@ func (h *Harness) runCalls(ctx context.Context, job *turn.Job, tools *toolbox, c
 	start := func(u use) {
 		shown := session.ToolCall{ID: u.call.ID, Name: u.meant.Name, Arguments: string(h.Redactor.Current().JSON([]byte(u.meant.Arguments)))}
 		job.Report(turn.Event{Kind: turn.ToolStarted, Call: shown})
-		go func() { done <- finished{u.call, shown, tools.perform(ctx, u, room)} }()
+		go func() { done <- finished{u.call, shown, perform(ctx, u, room)} }()
 	}
 	started := 0
 	for ended := range calls {

@@ -168,11 +168,9 @@ func (r *route) finish(done *pluginv1.GenerateDone, reasoning, text string) (ans
 	if n := len(done.GetToolCalls()); n > maxCallsPerStep {
 		return answer{}, fmt.Errorf("the model made %d tool calls at once, and the limit is %d", n, maxCallsPerStep)
 	}
-	// A count below zero would pay a budget back, and a huge one overflow its sum.
-	u, count := done.GetUsage(), func(n int64) int64 { return min(max(n, 0), 1<<32) }
 	entry := session.Entry{
 		Role: session.Assistant, Model: r.name, Text: text, Reasoning: reasoning, Replay: storable(done.GetReplayJson()),
-		Usage: session.Usage{Input: count(u.GetInputTokens()), Output: count(u.GetOutputTokens()), CacheRead: count(u.GetCacheReadTokens()), CacheWrite: count(u.GetCacheWriteTokens())},
+		Usage: usageOf(done.GetUsage()),
 	}
 	for _, call := range done.GetToolCalls() {
 		entry.ToolCalls = append(entry.ToolCalls, session.ToolCall{
@@ -180,6 +178,12 @@ func (r *route) finish(done *pluginv1.GenerateDone, reasoning, text string) (ans
 		})
 	}
 	return answer{entry, done.GetTruncated()}, nil
+}
+
+// usageOf bounds a plugin's counts: one below zero would pay a budget back, and a huge one overflow its sum.
+func usageOf(u *pluginv1.Usage) session.Usage {
+	count := func(n int64) int64 { return min(max(n, 0), 1<<32) }
+	return session.Usage{Input: count(u.GetInputTokens()), Output: count(u.GetOutputTokens()), CacheRead: count(u.GetCacheReadTokens()), CacheWrite: count(u.GetCacheWriteTokens())}
 }
 
 // storable spells replay data as the transcript will, so that a request is the same after a

@@ -1,5 +1,6 @@
 // Package agent is the built-in harness: it builds the prompt, calls the model, takes the model's
-// tool calls through the gate, and repeats until the model answers.
+// tool calls through the gate, and repeats until the model answers. Where a model's agentRuntime
+// names a plugin's harness, that drives the model instead, and this package keeps the record.
 //
 // Between compactions, each request to a model extends the one before it byte for byte, so that
 // providers' caches hit. It pairs every tool call with one result, whatever state a failure left
@@ -17,6 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/chela/chela/kernel/internal/catalog"
+	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/decision"
 	"github.com/chela/chela/kernel/internal/gate"
 	"github.com/chela/chela/kernel/internal/hook"
@@ -63,6 +65,11 @@ func (h *Harness) Run(ctx context.Context, job *turn.Job) (none session.Entry, _
 			return none, err
 		}
 	}
+	if harness, r, err := h.Models().delegate(job.Agent, job.Model); err != nil {
+		return none, err
+	} else if harness != nil {
+		return (&delegated{Harness: h, runtime: harness, job: job, route: r}).run(ctx)
+	}
 	judgment, err := h.assist(ctx, job)
 	if err != nil {
 		return none, err
@@ -89,7 +96,7 @@ func (h *Harness) Run(ctx context.Context, job *turn.Job) (none session.Entry, _
 				ours = append(ours, u)
 			}
 		}
-		if err := h.runCalls(ctx, job, p.tools, ours); err != nil {
+		if err := h.runCalls(ctx, job, ours, p.tools.perform); err != nil {
 			return none, err
 		}
 		if len(job.Result.ToolCalls) > 0 {
@@ -102,7 +109,11 @@ func (h *Harness) Run(ctx context.Context, job *turn.Job) (none session.Entry, _
 		// Nothing has judged a message that joins the turn.
 		job.Run.Conversational = job.Run.Conversational && !job.Joined
 	}
-	return none, fmt.Errorf("the turn reached its limit of %d steps without an answer; ask it to go on, or raise agents.defaults.maxSteps", job.Agent.MaxSteps)
+	return none, outOfSteps(job.Agent)
+}
+
+func outOfSteps(agent *config.Agent) error {
+	return fmt.Errorf("the turn reached its limit of %d steps without an answer; ask it to go on, or raise agents.defaults.maxSteps", agent.MaxSteps)
 }
 
 func emptyAnswer(truncated bool) error {
@@ -152,6 +163,9 @@ func (h *Harness) step(ctx context.Context, job *turn.Job, p *prompt) (session.E
 
 // ask compacts the conversation when it nears the model's context, and again if it overflows.
 func (h *Harness) ask(ctx context.Context, job *turn.Job, r *route, p *prompt) (answer, error) {
+	if id := h.Models().named(job.Agent, r); !isBuiltIn(id) {
+		return answer{}, fmt.Errorf("%s has the agentRuntime %q, so it cannot take over a turn of the built-in loop", r.name, id)
+	}
 	job.Run.Provider, job.Run.Model, job.Result.Model = r.provider.GetId(), r.model.ID, r.name
 	request, err := p.request(job, r)
 	if err != nil {

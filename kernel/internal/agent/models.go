@@ -24,10 +24,11 @@ const (
 
 // Models knows, for one config, which plugin and provider serve each model.
 type Models struct {
-	snap    *config.Snapshot
-	resting rests
-	apis    map[string]*supervisor.Plugin
-	presets []preset
+	snap     *config.Snapshot
+	resting  rests
+	apis     map[string]*supervisor.Plugin
+	presets  []preset
+	runtimes []runtime
 	// code is nil unless a plugin runs the code that models write.
 	code cell.Runtime
 	// slots holds a token for each model call in progress. A run that waits for a tool or for a
@@ -48,6 +49,9 @@ func NewModels(snap *config.Snapshot, plugins []*supervisor.Plugin) *Models {
 	for _, p := range plugins {
 		if p.Manifest.CodeRuntime != nil && p.Refused == nil {
 			m.code = p
+		}
+		for _, harness := range p.Manifest.Harnesses {
+			m.runtimes = append(m.runtimes, runtime{harness, p})
 		}
 		for _, api := range p.Manifest.Models {
 			m.apis[api.API] = p
@@ -97,6 +101,9 @@ func (m *Models) Choices(agent *config.Agent, override string) []string {
 
 // Warm starts the plugin behind an agent's model, or says why that model cannot be used.
 func (m *Models) Warm(agent *config.Agent) error {
+	if harness, _, err := m.delegate(agent, ""); harness != nil || err != nil {
+		return err
+	}
 	r, err := m.route(m.Choices(agent, "")[0])
 	if err == nil {
 		r.plugin.Warm()
@@ -131,6 +138,16 @@ type route struct {
 }
 
 func (m *Models) route(name string) (*route, error) {
+	r, err := m.locate(name)
+	if err == nil && r.plugin == nil {
+		return nil, fmt.Errorf("provider %[1]q uses the API %[2]q, which no enabled plugin speaks; set models.providers.%[1]s.api to one of %[3]s",
+			r.provider.GetId(), r.provider.GetApi(), strings.Join(slices.Sorted(maps.Keys(m.apis)), ", "))
+	}
+	return r, err
+}
+
+// locate is route for a harness, which needs no plugin to speak the provider's API.
+func (m *Models) locate(name string) (*route, error) {
 	id, modelID, qualified := strings.Cut(name, "/")
 	if !qualified {
 		ids := m.providerIDs()
@@ -144,17 +161,12 @@ func (m *Models) route(name string) (*route, error) {
 	if !ok {
 		return nil, fmt.Errorf("the model %q has no provider; add models.providers.%s with its baseUrl, or set agents.defaults.model to another", name, id)
 	}
-	plugin := m.apis[api]
-	if plugin == nil {
-		return nil, fmt.Errorf("provider %q uses the API %q, which no enabled plugin speaks; set models.providers.%s.api to one of %s",
-			id, api, id, strings.Join(slices.Sorted(maps.Keys(m.apis)), ", "))
-	}
 	model, _ := settings.Model(modelID)
 	if api == "ollama" {
 		// There the context is whatever the request asks for, and compaction must go by the same number.
 		model.ContextWindow = cmp.Or(model.ContextWindow, model.ContextTokens, ollamaContext)
 	}
-	return &route{name: id + "/" + modelID, plugin: plugin, model: model, slots: m.slots, provider: &pluginv1.Provider{
+	return &route{name: id + "/" + modelID, plugin: m.apis[api], model: model, slots: m.slots, provider: &pluginv1.Provider{
 		Id: id, Api: api, BaseUrl: settings.BaseURL, ApiKey: settings.APIKey, Headers: settings.Headers, TimeoutMs: int64(settings.TimeoutSeconds) * 1000,
 	}}, nil
 }

@@ -234,6 +234,9 @@ func capabilityFields(m *manifest.Manifest) (f fieldList) {
 		f.add("Decision provider", d.ID)
 		f.add("Decision models", d.Models...)
 	}
+	for _, h := range m.Harnesses {
+		f.add("harness", h.ID)
+	}
 	if m.CodeRuntime != nil {
 		f.add("code runtime", m.CodeRuntime.Language)
 	}

@@ -64,8 +64,9 @@ type ModelChoice struct {
 
 // ModelSettings is what an agent's section says of one model.
 type ModelSettings struct {
-	Alias    string `json:"alias"`
-	CodeMode string `json:"codeMode" cfg:"loose" enum:"true false auto"`
+	Alias        string       `json:"alias"`
+	CodeMode     string       `json:"codeMode" cfg:"loose" enum:"true false auto"`
+	AgentRuntime AgentRuntime `json:"agentRuntime"`
 }
 
 // Sandbox says when and how an agent's tools are kept from the host.

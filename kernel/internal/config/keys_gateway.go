@@ -113,6 +113,12 @@ type Provider struct {
 	Headers        map[string]string `json:"headers" cfg:"secret"`
 	TimeoutSeconds int               `json:"timeoutSeconds" min:"0"`
 	Models         []Model           `json:"models"`
+	AgentRuntime   AgentRuntime      `json:"agentRuntime"`
+}
+
+// AgentRuntime names the harness that runs a model's turns.
+type AgentRuntime struct {
+	ID string `json:"id"`
 }
 
 // Model returns the listed model with that id. For any other id it returns the defaults and false.
@@ -127,15 +133,16 @@ func (p Provider) Model(id string) (Model, bool) {
 
 // Model describes one of a provider's models. A limit of zero is unknown.
 type Model struct {
-	ID            string   `json:"id" cfg:"required"`
-	Name          string   `json:"name"`
-	Reasoning     bool     `json:"reasoning"`
-	Input         []string `json:"input"`
-	ContextWindow int      `json:"contextWindow" min:"0"`
-	ContextTokens int      `json:"contextTokens" min:"0"`
-	MaxTokens     int      `json:"maxTokens" min:"0"`
-	Cost          *Cost    `json:"cost"`
-	Compat        Compat   `json:"compat"`
+	ID            string       `json:"id" cfg:"required"`
+	Name          string       `json:"name"`
+	Reasoning     bool         `json:"reasoning"`
+	Input         []string     `json:"input"`
+	ContextWindow int          `json:"contextWindow" min:"0"`
+	ContextTokens int          `json:"contextTokens" min:"0"`
+	MaxTokens     int          `json:"maxTokens" min:"0"`
+	Cost          *Cost        `json:"cost"`
+	Compat        Compat       `json:"compat"`
+	AgentRuntime  AgentRuntime `json:"agentRuntime"`
 }
 
 // Cost is a model's price in US dollars for a million tokens.

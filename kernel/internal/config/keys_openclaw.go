@@ -40,9 +40,9 @@ func openClawKeys(object string) string {
 	case "Models":
 		return `bedrockDiscovery catalogRefresh`
 	case "Provider":
-		return `agentRuntime auth authHeader injectNumCtxForOpenAICompat localService maxTokens params region request`
+		return `auth authHeader injectNumCtxForOpenAICompat localService maxTokens params region request`
 	case "Model":
-		return `agentRuntime api baseUrl headers mediaInput metadataSource params thinkingLevelMap`
+		return `api baseUrl headers mediaInput metadataSource params thinkingLevelMap`
 	case "Cost":
 		return `tieredPricing`
 	case "Logging":
@@ -69,7 +69,7 @@ func openClawKeys(object string) string {
 	case "Subagents":
 		return `announceTimeoutMs archiveAfterMinutes delegationMode maxConcurrent requireAgentId thinking`
 	case "ModelSettings":
-		return `agentRuntime params pickerRuntimes streaming`
+		return `params pickerRuntimes streaming`
 	case "Sandbox":
 		return `browser perSession prune sessionToolsVisibility ssh workspaceRoot`
 	case "Docker":

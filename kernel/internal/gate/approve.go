@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -20,6 +21,17 @@ type ask struct {
 	// yields marks an ordinary hook's question: of these, a person is asked only the first that no
 	// grant answers. Final hooks and the tool are always heard.
 	yields bool
+}
+
+const confirmTimeout = 30 * time.Minute
+
+// confirmation is the caller's own question. Any answer of a person's to this call settles it, and no grant does.
+func (p *passage) confirmation() ask {
+	_, caller, _ := strings.Cut(p.Route, ":")
+	return ask{rule: p.Route, yields: true, Request: approval.Request{
+		Source: approval.PluginSource + caller, Title: "Use the tool " + p.Tool, Description: fmt.Sprintf("%.500s", p.Confirm), Severity: "warning",
+		Details: []approval.Detail{{Label: "Tool", Value: p.Tool}, {Label: "Arguments", Value: string(p.Args)}}, Timeout: confirmTimeout,
+	}}
 }
 
 func (p *passage) seekApprovals(ctx context.Context) *refusal {

@@ -93,6 +93,9 @@ func (p *passage) decide(ctx context.Context) (func(context.Context) (*pluginv1.
 	if prepared.Ask != nil {
 		p.asks = append(p.asks, ask{Request: *prepared.Ask, rule: prepared.Rule})
 	}
+	if p.Confirm != "" {
+		p.asks = append(p.asks, p.confirmation())
+	}
 	if no := p.seekApprovals(ctx); no != nil {
 		return nil, no
 	}

@@ -82,11 +82,12 @@ const (
 
 // Routes by which a call reaches the gate.
 const (
-	FromModel  = "model"
-	FromHTTP   = "http"
-	FromPlugin = "plugin"
-	FromSearch = "tool_search"
-	FromCode   = "code_mode"
+	FromModel   = "model"
+	FromHTTP    = "http"
+	FromPlugin  = "plugin"
+	FromSearch  = "tool_search"
+	FromCode    = "code_mode"
+	FromHarness = "harness"
 )
 
 // Invocation is a call as it arrives.
@@ -99,6 +100,8 @@ type Invocation struct {
 	// Control, if set, is the tool: one of the harness's own, which acts only by further calls
 	// through the gate. Policy judges those, and hooks judge both.
 	Control *Listed
+	// Confirm, if set, is why the caller wants a person to approve a call that nobody else asks about.
+	Confirm string
 	// Waiting, if set, is told when the call starts and stops waiting for a person.
 	Waiting func(bool)
 }

@@ -152,6 +152,12 @@ func asksOf(m *manifest.Manifest) (asks []Ask) {
 		add("serve Decision provider", d.ID+", with the text that it is asked about")
 	}
 	addIf(m.View != nil, "run in your browser", "with all of your authority and unconfined, while Custom plugin UI is on in Labs")
+	for _, h := range m.Harnesses {
+		add("run agents' turns", "as "+h.ID+", with their providers' keys, their conversations and any tool that they may call")
+		for _, provider := range h.DefaultFor {
+			add("take over turns", "on "+provider+"'s models, unless agentRuntime says otherwise")
+		}
+	}
 	if m.CodeRuntime != nil {
 		add("run Code Mode", "and call any tool that a run in it may")
 	}

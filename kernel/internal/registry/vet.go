@@ -156,6 +156,7 @@ func claimNames(entries []*Entry) {
 				return taken("model API", api.API) || slices.ContainsFunc(api.Presets, func(p manifest.Preset) bool { return taken("provider", p.ID) })
 			})
 			m.Decisions = slices.DeleteFunc(slices.Clone(m.Decisions), func(d manifest.DecisionProvider) bool { return taken("Decision provider", d.ID) })
+			m.Harnesses = slices.DeleteFunc(slices.Clone(m.Harnesses), func(h manifest.Harness) bool { return taken("harness", h.ID) })
 			if m.CodeRuntime != nil && taken("code runtime", m.CodeRuntime.Language) {
 				m.CodeRuntime = nil
 			}

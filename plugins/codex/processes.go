@@ -70,10 +70,6 @@ func (s *execServer) startProcess(ctx context.Context, p execParams) (any, error
 		// The model means to type at it, and cannot until it has become a job.
 		arguments["pty"], arguments["yieldMs"] = true, 500
 	}
-	if s.run.turn.Sandboxed {
-		// Neither /elevated nor tools.exec.host may move it out.
-		arguments["host"] = "sandbox"
-	}
 	result, err := s.run.act(ctx, "exec", arguments, s.questions.take(p.Metadata.ToolCallID))
 	if err != nil {
 		return nil, err

@@ -96,7 +96,8 @@ func (r *run) converse(ctx context.Context) (whole bool, _ error) {
 	r.live.Store(true)
 	// Naming the environments on every turn is what keeps an attached server from adding its own host.
 	err := r.request(ctx, "turn/start", object{
-		"threadId": r.thread, "input": userInput(r.turn.Input), "environments": r.environments(), "sandboxPolicy": object{"type": "externalSandbox", "networkAccess": r.network()},
+		"threadId": r.thread, "input": userInput(r.turn.Input), "environments": r.environments(),
+		"sandboxPolicy": object{"type": "externalSandbox", "networkAccess": r.network()}, "approvalPolicy": r.server.ApprovalPolicy,
 	}, nil)
 	if err == nil {
 		select {

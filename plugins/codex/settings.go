@@ -132,7 +132,7 @@ func (a *serverSettings) restriction(tool string, sandboxed bool) (confirm, refu
 	if !slices.Contains([]string{"exec", "write", "edit", "apply_patch"}, tool) {
 		return "", ""
 	}
-	// The gateway's apply_patch never leaves the workspace, and nothing leaves its sandbox unasked.
+	// The gateway's apply_patch never leaves the workspace, and no command of Codex's leaves a sandbox.
 	leaves := a.Sandbox == "read-only" || a.Sandbox == "workspace-write" && !sandboxed && tool != "apply_patch"
 	switch {
 	case leaves && a.ApprovalPolicy == "never":

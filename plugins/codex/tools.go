@@ -65,6 +65,9 @@ func (r *run) act(ctx context.Context, name string, arguments any, confirm strin
 	if err != nil {
 		return sdk.ToolResult{}, err
 	}
+	if name == "exec" && r.turn.Sandboxed {
+		data = keptInside(data)
+	}
 	reason, refusal := r.server.restriction(name, r.turn.Sandboxed)
 	if refusal != "" {
 		return sdk.ToolResult{Text: refusal, IsError: true}, nil
@@ -77,6 +80,17 @@ func (r *run) act(ctx context.Context, name string, arguments any, confirm strin
 		r.steer(ctx)
 	}
 	return result, err
+}
+
+// keptInside sets a command's host, so that neither elevated nor tools.exec.host moves it out of the sandbox.
+func keptInside(arguments json.RawMessage) json.RawMessage {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(arguments, &fields) != nil || fields == nil {
+		return arguments // The gate refuses what is no object.
+	}
+	fields["host"] = json.RawMessage(`"sandbox"`)
+	arguments, _ = json.Marshal(fields) // They have just been decoded.
+	return arguments
 }
 
 // lookUp makes a call that the exec-server needs and the model did not ask for.

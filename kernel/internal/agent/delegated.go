@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,7 +90,7 @@ func (d *delegated) run(ctx context.Context) (none session.Entry, _ error) {
 		if ctx.Err() != nil && message.GetId() != 0 {
 			continue
 		}
-		if err := d.serve(ctx, message); err != nil {
+		if err := d.serve(ctx, message); err != nil && !errors.Is(err, errDone) {
 			return none, err
 		}
 	}
@@ -140,8 +141,8 @@ func (d *delegated) start() (*pluginv1.TurnStart, error) {
 	if d.opening > 0 && !job.Resumed && !entries[d.opening-1].Withdrawn {
 		start.PreviousRunId = entries[d.opening-1].RunID
 	}
-	if start.Sandboxed = sandbox.Active(d.Models().snap, job.Run); start.GetSandboxed() {
-		start.Workdir = sandbox.Workdir
+	if snap := d.Models().snap; sandbox.Active(snap, job.Run) {
+		start.Sandboxed, start.Workdir = true, cmp.Or(sandbox.WorkerOf(snap, job.Run).Dir, sandbox.Workdir)
 	}
 	for i, t := range offer.All {
 		if offer.Allowed[i] && d.route.model.Compat.SupportsTools {
@@ -261,6 +262,10 @@ func (d *delegated) call(ctx context.Context, call *pluginv1.TurnCall) (*pluginv
 	// A harness that reports no steps is still bound by what as many steps could hold.
 	if d.calls++; d.calls > d.job.Agent.MaxSteps*maxCallsPerStep {
 		return nil, outOfSteps(d.job.Agent)
+	}
+	// A step may be reported only after its calls have been answered.
+	if err := d.mayStep(); err != nil {
+		return nil, err
 	}
 	written := []session.ToolCall{{Name: call.GetName(), Arguments: string(call.GetArgumentsJson())}}
 	makeIDsUnique(written, nil)

@@ -31,6 +31,7 @@ func (a *auditor) checkPlugins() {
 		a.checkPlugin(a.plugins[i], status)
 	}
 	a.checkViews()
+	a.checkHarnesses()
 	a.checkConfinement(confine.Guarantees())
 	for _, hook := range scripthook.Discover(a.snap) {
 		if hook.Status == scripthook.Changed {

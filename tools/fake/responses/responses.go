@@ -24,7 +24,11 @@ import (
 )
 
 // Each answer reports this usage. The cached tokens are among those of the input.
-const InputTokens, CachedTokens, OutputTokens = 100, 30, 7
+const (
+	InputTokens  = 100
+	CachedTokens = 30
+	OutputTokens = 7
+)
 
 // Server listens on loopback until the test ends.
 type Server struct {

@@ -10,6 +10,7 @@ import (
 	"github.com/chela/chela/plugins/channels/slack"
 	"github.com/chela/chela/plugins/channels/telegram"
 	"github.com/chela/chela/plugins/codemode"
+	"github.com/chela/chela/plugins/codex"
 	"github.com/chela/chela/plugins/controlui"
 	"github.com/chela/chela/plugins/decision/typesafe"
 	"github.com/chela/chela/plugins/desktop"
@@ -43,6 +44,7 @@ func main() {
 		kernel.Bundled{Plugin: slack.Plugin},
 		kernel.Bundled{Plugin: typesafe.Plugin},
 		kernel.Bundled{Plugin: workboard.Plugin, OptIn: true},
+		kernel.Bundled{Plugin: codex.Plugin, OptIn: true, Trusted: true},
 		kernel.Bundled{Plugin: openai.Plugin, Base: true},
 		kernel.Bundled{Plugin: anthropic.Plugin, Base: true},
 		kernel.Bundled{Plugin: ollama.Plugin, Base: true},

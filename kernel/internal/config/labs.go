@@ -73,7 +73,7 @@ func Labs() []Lab {
 		Name: "lean-mode", Title: "Lean mode", Key: "agents.defaults.experimental.localModelLean", Effect: "next run",
 		Summary: "Takes large optional tools from a small local model",
 	}, {
-		Name: "codex-sandbox", Title: "Codex in the sandbox", Key: "plugins.entries.codex.config.appServer.experimental.sandboxExecServer", Effect: "next run", Absent: true,
+		Name: "codex-sandbox", Title: "Codex in the sandbox", Key: "plugins.entries.codex.config.appServer.experimental.sandboxExecServer", Effect: "next run",
 		Summary: "Runs Codex's own commands in the agent's sandbox",
 	}}
 }

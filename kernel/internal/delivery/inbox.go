@@ -37,6 +37,8 @@ type message struct {
 	// plain marks a message that is no command. Claimed is set by whichever turn takes it: its own, or an earlier one.
 	plain   bool
 	claimed atomic.Bool
+	// joined holds the rows of the messages that its turn has taken.
+	joined []int64
 }
 
 func (m *message) run() identity.Run {
@@ -126,21 +128,16 @@ func (s *Service) settle(m *message, text string, files []*reply) ([]*reply, []s
 	return replies, append(ops, kept...)
 }
 
-// unsettled tells the sender, without the database's help, that their message is still in the inbox.
-func (s *Service) unsettled(m *message, err error) {
-	s.Log.Error("cannot record the answer to a message", "session", m.SessionKey, "error", err)
-	if m.Conversation.ID != "" {
-		s.enqueue(s.newReply(m.Conversation, "I cannot write to my database, so I cannot answer until my operator has repaired it and restarted me."))
-	}
-}
-
 func (s *Service) resume(row store.Inbound) error {
 	m := &message{seq: row.Seq}
 	if err := json.Unmarshal(row.Body, m); err != nil {
 		return err
 	}
 	m.Resumed = true
-	if row.Resumes >= maxResumes {
+	if row.Resumes < 0 {
+		s.conclude(m, "I was restored from a backup before I had answered your message. Check what was done, and send it again if need be.", s.Store.Commit)
+		return nil
+	} else if row.Resumes >= maxResumes {
 		s.conclude(m, fmt.Sprintf("The gateway went down %d times while it worked on your message, so I have given it up.", row.Resumes+1), s.Store.Commit)
 		return nil
 	}

@@ -150,7 +150,8 @@ func (s *Service) finish(r *reply, failure error) {
 	}
 	if r.seq != 0 {
 		if err := s.Store.Commit(store.DeleteOutbound(r.seq)); err != nil {
-			s.Log.Error("cannot note that a reply has left, so a restart will send it again", "error", err)
+			s.Log.Error("cannot note yet that a reply has left, so a restart now would send it again", "error", err)
+			s.Store.Stage(store.DeleteOutbound(r.seq))
 		}
 	}
 	if s.unspool(r); r.File != nil && failure != nil && time.Now().Before(r.ExpiresAt) {

@@ -26,9 +26,6 @@ import (
 	"github.com/chela/chela/kernel/internal/turn"
 )
 
-// receiptLifetime is how long a second delivery of a message is recognised, and a room's talk is kept.
-const receiptLifetime = 7 * 24 * time.Hour
-
 // Options are what a Service needs.
 type Options struct {
 	Config    func() *config.Snapshot
@@ -71,6 +68,8 @@ type Service struct {
 	// changed is closed and replaced whenever an account or the outbox changes.
 	changed chan struct{}
 	queues  map[destination][]*reply
+	// stranded holds the inbox rows whose turns wait for the database to work again.
+	stranded []int64
 }
 
 // Open reads what an earlier gateway left unfinished.
@@ -107,18 +106,8 @@ func (s *Service) Resume() {
 		s.enqueue(r)
 	}
 	s.sweep(spooled)
-	for _, row := range s.backlog.inbox {
-		if err := s.resume(row); err != nil {
-			s.Log.Error("cannot resume a message, which stays in the inbox", "row", row.Seq, "error", err)
-		}
-	}
+	s.resumeAll(s.backlog.inbox)
 	s.backlog.inbox, s.backlog.outbox = nil, nil
-	s.workers.Go(func() {
-		for pause(s.ctx, time.Hour) {
-			old := time.Now().Add(-receiptLifetime)
-			s.Store.Stage(store.ForgetReceipts(old), store.ForgetOverheard(old))
-		}
-	})
 }
 
 // Close sends the replies that can be sent until ctx ends, then stops the accounts. Close the

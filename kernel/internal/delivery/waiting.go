@@ -73,6 +73,7 @@ func (s *Service) joiner(m *message) turn.Join {
 				break
 			}
 			next.slot.Stop(errJoined)
+			m.joined = append(m.joined, next.seq)
 			joined, ops = append(joined, next.Request), append(ops, store.DeleteInbound(next.seq))
 		}
 		return joined, ops

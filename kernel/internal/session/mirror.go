@@ -55,6 +55,7 @@ func (s *Session) rebuildMirror(path string) error {
 	if err != nil {
 		return err
 	}
+	defer os.Remove(file.Name()) // Half of one would take the last room on a full disk.
 	err = s.manager.store.EachEntry(context.Background(), s.info.ID, func(line []byte) error {
 		_, err := file.Write(append(line, '\n'))
 		return err

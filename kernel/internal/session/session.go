@@ -66,12 +66,7 @@ func (s *Session) save(apply func(...store.Op) error, ops []store.Op) error {
 	if s.err == nil {
 		s.err = apply(ops...)
 	}
-	for _, ticket := range s.staged {
-		if err := ticket.Wait(); s.err == nil {
-			s.err = err
-		}
-	}
-	s.staged = nil
+	s.err, s.staged = cmp.Or(s.err, s.manager.store.WaitAll(s.staged)), nil
 	if s.err == nil {
 		s.mirror()
 	}

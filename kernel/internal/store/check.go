@@ -2,7 +2,7 @@ package store
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"strings"
 )
 
@@ -10,7 +10,7 @@ import (
 func (s *Store) Check(ctx context.Context) error {
 	faults, err := all(ctx, s.reader, column[string], "PRAGMA quick_check(3)")
 	if text := strings.Join(faults, "; "); err == nil && text != "ok" {
-		return errors.New(text)
+		return fmt.Errorf("%s: %w", text, ErrDamaged)
 	}
 	return err
 }

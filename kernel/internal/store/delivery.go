@@ -34,7 +34,8 @@ func (s *Store) Cursor(channel, account string) (string, error) {
 type Inbound struct {
 	Seq  int64
 	Body []byte
-	// Resumes counts the restarts that have taken it up again.
+	// Resumes counts the restarts that have taken it up again. It is negative if a restore has taken
+	// away the transcript of its turn.
 	Resumes int
 }
 

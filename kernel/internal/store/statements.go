@@ -13,6 +13,7 @@ type statements struct {
 	on interface {
 		PrepareContext(context.Context, string) (*sql.Stmt, error)
 	}
+	health   *health
 	prepared sync.Map
 }
 
@@ -22,7 +23,7 @@ func (s *statements) prepare(query string) (*sql.Stmt, error) {
 	}
 	stmt, err := s.on.PrepareContext(context.Background(), query)
 	if err != nil {
-		return nil, err
+		return nil, s.health.judge(err)
 	}
 	if first, raced := s.prepared.LoadOrStore(query, stmt); raced {
 		stmt.Close()
@@ -45,7 +46,7 @@ func (s *statements) exec(query string, args ...any) (int64, error) {
 	}
 	result, err := stmt.Exec(args...)
 	if err != nil {
-		return 0, err
+		return 0, s.health.judge(err)
 	}
 	return result.RowsAffected()
 }
@@ -64,7 +65,7 @@ func one[T any](s *statements, scan func(scanner) (T, error), query string, args
 	if errors.Is(err, sql.ErrNoRows) {
 		return none, ErrNotFound
 	}
-	return value, err
+	return value, s.health.judge(err)
 }
 
 // all reads every row.
@@ -75,7 +76,7 @@ func all[T any](ctx context.Context, s *statements, scan func(scanner) (T, error
 	}
 	rows, err := stmt.QueryContext(ctx, args...)
 	if err != nil {
-		return nil, err
+		return nil, s.health.judge(err)
 	}
 	defer rows.Close()
 	values := []T{}
@@ -86,7 +87,7 @@ func all[T any](ctx context.Context, s *statements, scan func(scanner) (T, error
 		}
 		values = append(values, value)
 	}
-	return values, rows.Err()
+	return values, s.health.judge(rows.Err())
 }
 
 // column scans a row of one column.

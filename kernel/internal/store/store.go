@@ -8,6 +8,9 @@
 //	Write   returns when they would survive the death of this process
 //	Stage   returns at once; they ride with the next transaction, which is at most 25 ms away
 //
+// Staged ops that the disk refuses stay queued until someone waits for them, so that nothing which
+// was handed over later is stored without them.
+//
 // Reads see what has been written, not what is only staged. Several processes may open one database.
 package store
 
@@ -43,6 +46,7 @@ type Store struct {
 	conn *sql.Conn
 	// reader runs on the pool, and writer on conn.
 	reader, writer *statements
+	health         health
 
 	// writing is held, by sending to it, for the length of a transaction.
 	writing chan struct{}
@@ -64,13 +68,16 @@ func Open(ctx context.Context, stateDir string) (*Store, error) {
 		if s.db != nil {
 			s.db.Close()
 		}
-		return nil, fmt.Errorf("cannot open the database %s: %w", s.path, err)
+		return nil, fmt.Errorf("cannot open the database %s: %w", s.path, s.health.judge(err))
 	}
 	return s, nil
 }
 
 func (s *Store) open(ctx context.Context) error {
 	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
+		return err
+	}
+	if err := CheckNotEmptied(s.path); err != nil {
 		return err
 	}
 	// SQLite would create the file readable by all, and gives its side files the same mode.
@@ -87,7 +94,7 @@ func (s *Store) open(ctx context.Context) error {
 	if s.conn, err = s.db.Conn(ctx); err != nil {
 		return err
 	}
-	s.reader, s.writer = &statements{on: s.db}, &statements{on: s.conn}
+	s.reader, s.writer = &statements{on: s.db, health: &s.health}, &statements{on: s.conn, health: &s.health}
 	return s.migrate(ctx)
 }
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,20 +55,24 @@ type Ticket struct {
 	store *Store
 	ops   []Op
 	sync  bool
-	done  chan struct{}
-	err   error
+	// awaited is guarded by the store's mu.
+	awaited bool
+	done    chan struct{}
+	err     error
 }
 
 // Commit applies ops and syncs them to disk. A write cannot be cancelled: the caller would not
 // know whether it had happened.
-func (s *Store) Commit(ops ...Op) error { return s.enqueue(ops, true).Wait() }
+func (s *Store) Commit(ops ...Op) error {
+	return s.enqueue(&Ticket{ops: ops, sync: true, awaited: true}).Wait()
+}
 
 // Write applies ops without waiting for the disk.
-func (s *Store) Write(ops ...Op) error { return s.enqueue(ops, false).Wait() }
+func (s *Store) Write(ops ...Op) error { return s.enqueue(&Ticket{ops: ops, awaited: true}).Wait() }
 
 // Stage queues ops for the next transaction.
 func (s *Store) Stage(ops ...Op) *Ticket {
-	ticket := s.enqueue(ops, false)
+	ticket := s.enqueue(&Ticket{ops: ops})
 	s.mu.Lock()
 	backlog := len(s.queue)
 	if backlog > 0 && s.timer == nil {
@@ -80,8 +85,8 @@ func (s *Store) Stage(ops ...Op) *Ticket {
 	return ticket
 }
 
-func (s *Store) enqueue(ops []Op, sync bool) *Ticket {
-	t := &Ticket{store: s, ops: ops, sync: sync, done: make(chan struct{})}
+func (s *Store) enqueue(t *Ticket) *Ticket {
+	t.store, t.done = s, make(chan struct{})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -100,6 +105,7 @@ func (t *Ticket) Wait() error {
 		return t.err
 	default:
 	}
+	t.store.await(t)
 	select {
 	case <-t.done:
 	case t.store.writing <- struct{}{}:
@@ -107,6 +113,24 @@ func (t *Ticket) Wait() error {
 		t.store.flush()
 	}
 	return t.err
+}
+
+// WaitAll is Wait for tickets that depend on each other: after the disk has refused one, none of the
+// later ones is stored. It returns the first error.
+func (s *Store) WaitAll(tickets []*Ticket) (err error) {
+	s.await(tickets...)
+	for _, t := range tickets {
+		err = cmp.Or(err, t.Wait())
+	}
+	return err
+}
+
+func (s *Store) await(tickets ...*Ticket) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range tickets {
+		t.awaited = true
+	}
 }
 
 func (t *Ticket) finish(err error) {
@@ -126,18 +150,33 @@ func (s *Store) flush() {
 
 	for len(batch) > 0 {
 		failed, err := s.transact(batch)
-		if failed < 0 {
-			if err != nil {
-				err = fmt.Errorf("cannot write to the database %s: %w", s.path, err)
-			}
+		if err == nil {
 			for _, t := range batch {
-				t.finish(err)
+				t.finish(nil)
 			}
+			return
+		} else if failed < 0 || errors.Is(err, ErrStorage) {
+			s.refuse(batch, fmt.Errorf("cannot write to the database %s: %w", s.path, err))
 			return
 		}
 		batch[failed].finish(err)
 		batch = slices.Delete(batch, failed, failed+1)
 	}
+}
+
+// refuse fails the tickets that someone waits for, and puts the others back at the head of the queue.
+func (s *Store) refuse(batch []*Ticket, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var kept []*Ticket
+	for _, t := range batch {
+		if t.awaited || s.closed {
+			t.finish(err)
+		} else {
+			kept = append(kept, t)
+		}
+	}
+	s.queue = append(kept, s.queue...)
 }
 
 // transact returns the index of the ticket at fault, or -1 if the outcome applies to all.

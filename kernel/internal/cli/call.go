@@ -73,6 +73,9 @@ func newGatewayReportCommand(a *app, method, short string) *cobra.Command {
 				printOutline(a.stdout, "", report)
 			}
 			if err == nil && report["ok"] == false {
+				if !a.json {
+					fmt.Fprintln(a.stderr, "`chela status` says why.")
+				}
 				return exitCode(1)
 			}
 			return err

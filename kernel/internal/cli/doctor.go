@@ -177,7 +177,7 @@ func (c *checkup) checkState(ctx context.Context) {
 		c.report("problem", "state", "the disk of %s has only %s free; a message that cannot be stored is not answered", c.paths.State, mebibytes(int64(free)))
 	}
 	if err := c.withExistingStore(ctx, func(db *store.Store) error { return db.Check(ctx) }); err != nil {
-		c.report("problem", "state", "%v; stop the gateway, and restore %s from a backup or move it aside", err, store.FileName)
+		c.report("problem", "state", "%s: %v", store.FileName, err)
 	} else {
 		c.report("ok", "state", "%s has no damaged database", c.paths.State)
 	}
@@ -191,6 +191,9 @@ func (c *checkup) checkGateway(ctx context.Context) {
 		c.report("problem", "gateway", "it is running, but: %v", err)
 	case c.live != nil:
 		c.report("ok", "gateway", "running at %s (process %d)", c.live.URL, c.live.PID)
+		if c.live.DatabaseError != "" {
+			c.report("problem", "gateway", "%s", c.live.DatabaseError)
+		}
 		if c.live.Version != version() {
 			c.report("warning", "gateway", "it is version %s, and this command is %s; restart it", c.live.Version, version())
 		}

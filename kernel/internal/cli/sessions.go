@@ -20,7 +20,7 @@ func init() { register(newSessionsCommand) }
 func newSessionsCommand(a *app) *cobra.Command {
 	cmd := newSessionsListCommand(a)
 	cmd.Use, cmd.Short = "sessions", "List, read, reset and delete sessions"
-	cmd.AddCommand(newSessionsListCommand(a), newSessionsTailCommand(a),
+	cmd.AddCommand(newSessionsListCommand(a), newSessionsTailCommand(a), newSessionsCleanupCommand(a),
 		newSessionsEndCommand(a, "reset", "Start sessions afresh, and keep their old transcripts"),
 		newSessionsEndCommand(a, "delete", "Remove sessions and their transcripts for good"))
 	return cmd

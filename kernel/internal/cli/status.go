@@ -58,6 +58,7 @@ type liveStatus struct {
 	Plugins          map[string]supervisor.State `json:"plugins"`
 	Channels         []delivery.AccountStatus    `json:"channels"`
 	PendingApprovals int                         `json:"pendingApprovals"`
+	DatabaseError    string                      `json:"databaseError,omitempty"`
 }
 
 // liveStatus is nil without an error if no gateway runs.
@@ -191,6 +192,9 @@ func (o overview) fields() (f fieldList) {
 		f.add("gateway", "running at "+live.URL, fmt.Sprint("pid ", live.PID), "up "+(time.Duration(live.UptimeMs/1000)*time.Second).String())
 	} else {
 		f.add("gateway", cmp.Or(o.Errors["gateway"], "not running"))
+	}
+	if live.DatabaseError != "" {
+		f.add("database", live.DatabaseError)
 	}
 	f.add("service", o.Service.String())
 	if o.ConfigWarnings > 0 {

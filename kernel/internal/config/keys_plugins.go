@@ -59,7 +59,7 @@ type PluginHooks struct {
 // It is written as true, for all of them, or as a list of names.
 type Confinement struct {
 	All        bool     `json:"all" cfg:"short"`
-	Guarantees []string `json:"guarantees" cfg:"short"`
+	Guarantees []string `json:"guarantees" cfg:"short" enum:"files processes truncate tcp signals abstract-sockets unix-sockets udp"`
 }
 
 // Security is the "security" section.

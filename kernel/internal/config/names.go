@@ -22,6 +22,8 @@ func (l *loader) checkNames(n *node, s *shape) {
 		for _, key := range []string{"allow", "alsoAllow", "deny"} {
 			l.checkEach(n.get(key), toolNameProblem)
 		}
+	case s.name == "Maintenance", s.name == "Cron":
+		l.checkQuantities(n)
 	case s.name == "Commands":
 		l.checkEach(n.get("ownerAllowFrom"), ownerProblem)
 	case s.name == "Sandbox" && l.sandboxed:

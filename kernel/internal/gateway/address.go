@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/store"
 )
 
 // Files in the state folder through which clients find a gateway.
@@ -84,11 +85,25 @@ func claim(paths config.Paths) (release func(), err error) {
 		held.Delete(path)
 		return nil, err
 	}
+	// The database's folder is locked too, since people delete lock files. Not every file system can
+	// do that, and if the folder cannot be made the store says why.
+	home := filepath.Dir(filepath.Join(paths.State, store.FileName))
+	_ = os.Mkdir(home, 0o700)
+	folder, _ := os.Open(home)
+	unlock := func() {
+		_ = syscall.Flock(int(folder.Fd()), syscall.LOCK_UN) // A child that is being started shares it.
+		folder.Close()
+		file.Close()
+		held.Delete(path)
+	}
+	if errors.Is(syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		unlock()
+		return nil, fmt.Errorf("another gateway is using %s, and its %s was removed; stop it (its process is in %s)", paths.State, lockFile, addressFile)
+	}
 	return func() {
 		os.Remove(filepath.Join(paths.State, secretFile))
 		os.Remove(filepath.Join(paths.State, addressFile))
-		file.Close()
-		held.Delete(path)
+		unlock()
 	}, nil
 }
 

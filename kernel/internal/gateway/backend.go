@@ -20,7 +20,7 @@ import (
 // backend is the gateway as the API sees it. api.Backend documents its methods.
 type backend struct{ *Gateway }
 
-func (b backend) Ready() bool { return b.ready.Load() }
+func (b backend) Ready() bool { return b.ready.Load() && b.store.Health() == nil }
 
 func (b backend) Run(ctx context.Context, request turn.Request, report func(turn.Event)) (turn.Result, error) {
 	slot, err := b.sessions.Reserve(ctx, request.SessionKey)

@@ -49,6 +49,9 @@ func (g *Gateway) addMethods() {
 		rows, err := g.store.Spendings(ctx, p.AgentID, cmp.Or(p.Days, 30))
 		return object{"usage": rows}, err
 	}))
+	g.api.Handle("sessions.cleanup", api.Admin, api.Typed(func(ctx context.Context, p cleanupParams) (any, error) {
+		return g.cleanUp(ctx, p, time.Now())
+	}))
 	g.api.Handle("logs.tail", api.Read, api.Typed(g.tailLog))
 	g.api.Handle("send", api.Write, api.Typed(g.send))
 	g.api.Handle("plugins.list", api.Read, api.Typed(func(context.Context, noParams) (any, error) {
@@ -98,10 +101,14 @@ func (g *Gateway) status(context.Context, noParams) (any, error) {
 	for _, p := range g.supervisor.Status() {
 		plugins[p.ID] = p.State
 	}
+	var database string
+	if err := g.store.Health(); err != nil {
+		database = err.Error()
+	}
 	return object{
 		"version": g.options.Version, "pid": os.Getpid(), "url": g.url, "uptimeMs": time.Since(g.startedAt).Milliseconds(),
 		"config": snap.Paths.Config, "configHash": snap.Hash(), "models": models, "plugins": plugins,
-		"channels": g.delivery.Accounts(), "pendingApprovals": len(g.approvals.List()),
+		"channels": g.delivery.Accounts(), "pendingApprovals": len(g.approvals.List()), "databaseError": database,
 	}, nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"strings"
 	"time"
+
+	"github.com/chela/chela/kernel/internal/store"
 )
 
 // A subagent's key holds its descent, so that no record of it is needed. After the prefix come a
@@ -69,7 +71,11 @@ const stopMemory = 5 * time.Minute
 
 // StoppedSince reports whether a recent stop would have reached a subagent that was spawned at a
 // time, had it held a slot. After a restart none does until its plugin has resumed it.
+// A restore stops all that were spawned before it, since they may have finished after the backup.
 func (m *Manager) StoppedSince(child string, spawned time.Time) bool {
+	if at, err := m.store.Time(store.LastRestored); err == nil && spawned.Before(at) && at.Before(time.Now()) {
+		return true
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for key, at := range m.stops {

@@ -144,11 +144,9 @@ func TestConfiguredPorts(t *testing.T) {
 
 func TestRequireConfinement(t *testing.T) {
 	r := newRig(t)
-	plugins := r.apply(`{plugins: {requireConfinement: ["flies"]}}`)
-	_, err := try(t.Context(), plugins["builtin"], "", "")
-	wantError(t, err, `names "flies"`, "files")
+	plugins := r.apply(`{plugins: {requireConfinement: true}}`)
 	pidOf(t, plugins["trusted"])
-	_, err = try(t.Context(), r.apply(`{plugins: {requireConfinement: true}}`)["builtin"], "", "")
+	_, err := try(t.Context(), plugins["builtin"], "", "")
 	if lacking := confine.Require(confine.Guarantees(), true, nil); (err == nil) != (lacking == nil) {
 		t.Errorf("the launch gave %v, and the system %v", err, lacking)
 	}

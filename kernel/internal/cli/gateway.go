@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/chela/chela/kernel/internal/cli/backup"
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/footprint"
 	"github.com/chela/chela/kernel/internal/gateway"
@@ -111,29 +112,35 @@ func (a *app) displaceGateway(ctx context.Context) error {
 }
 
 func (a *app) runGateway(ctx context.Context, options gateway.Options) error {
-	hangups := make(chan os.Signal, 1)
+	hangups, pauses := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
+	signal.Notify(pauses, backup.PauseSignal)
+	defer signal.Stop(pauses)
 	footprint.CoarsenTimers()
 	g, err := a.launchGateway(ctx, options)
-	if err != nil {
-		return err
-	}
-	defer g.Stop()
 	go footprint.ReleaseAtRest(ctx)
-	for {
+	for err == nil {
 		select {
 		case <-ctx.Done():
+			g.Stop()
 			return nil
+		case <-pauses:
+			g.Stop()
+			g, err = a.launchGateway(ctx, options)
 		case <-hangups:
 			if err := g.ReloadPlugin(ctx, ""); err != nil {
 				fmt.Fprintln(a.stderr, "chela: the old config stays in force:", err)
 			}
 		}
 	}
+	return err
 }
 
 func (a *app) launchGateway(ctx context.Context, options gateway.Options) (*gateway.Gateway, error) {
+	if err := backup.AwaitRestore(ctx, a.paths); err != nil {
+		return nil, err
+	}
 	created, err := config.EnsureDefault(a.paths)
 	if err != nil {
 		return nil, err

@@ -77,7 +77,7 @@ func (b *bot) begin(r ready) error {
 }
 
 func (b *bot) missedSince() snowflake {
-	return max(moment(b.state.position().Seen.time().Add(-overlap)), moment(b.newest.time().Add(-maxBacklogAge)))
+	return max(b.restored, moment(b.state.position().Seen.time().Add(-overlap)), moment(b.newest.time().Add(-maxBacklogAge)))
 }
 
 // enter takes in a guild's description, which comes with a new session, after an outage, and on joining.

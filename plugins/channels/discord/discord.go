@@ -64,6 +64,8 @@ type bot struct {
 	settings settings
 	self     user
 	state    *state
+	// restored is the moment before which history is not read.
+	restored snowflake
 
 	// Only open and then Listen use the rest.
 	link       *link
@@ -104,6 +106,12 @@ func (b *bot) signIn(ctx context.Context, account channel.Account) error {
 	dir := chat.StateDir(ctx, account.ID, b.api.root.String(), b.self.ID.String())
 	if b.state, err = loadState(filepath.Join(dir, "state.json"), account.Cursor); err != nil {
 		return err
+	}
+	// What was said before a restore may have been answered after the backup was made.
+	if b.restored = moment(sdk.HostFrom(ctx).RestoredAt()); b.state.position().Seen < b.restored {
+		if err := b.state.advance(position{Seen: b.restored}); err != nil {
+			return err
+		}
 	}
 	// A session keeps the intents with which it began.
 	if saved := b.state.position().Session; saved.Intents == b.settings.intents() {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/channel"
 )
 
@@ -216,5 +217,10 @@ func (a *account) news(ctx context.Context, id string, t timeline) ([]event, err
 		page, from = answer.Events, answer.End
 	}
 	slices.Reverse(news)
-	return slices.DeleteFunc(news, func(e event) bool { return time.Since(time.UnixMilli(e.Time)) > maxAge }), nil
+	// What was said before a restore may have been answered after the backup was made.
+	restored := sdk.HostFrom(ctx).RestoredAt()
+	return slices.DeleteFunc(news, func(e event) bool {
+		at := time.UnixMilli(e.Time)
+		return time.Since(at) > maxAge || at.Before(restored)
+	}), nil
 }

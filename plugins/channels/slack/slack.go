@@ -145,6 +145,11 @@ func (b *bot) signIn(ctx context.Context, account channel.Account) error {
 	if b.position, err = b.resume(account.Cursor); err != nil {
 		return err
 	}
+	// What was said before a restore may have been answered after the backup was made.
+	if restored := sdk.HostFrom(ctx).RestoredAt(); !restored.IsZero() {
+		// The Date header shows only whole seconds, so a smaller skew is none.
+		b.position.From = max(b.position.From, stamp(restored.Add(b.skew.Truncate(2*time.Second)).UnixMicro()))
+	}
 	var connections int
 	if b.socket, connections, err = b.dial(ctx); connections > 1 {
 		b.log.Warn("the app has other connections, and Slack gives each event to only one; if this lasts, stop the other program or give each its own app", "connections", connections)

@@ -44,9 +44,10 @@ func Zone(name string) (*time.Location, error) {
 
 // Sleep returns at a time, or earlier on a signal from wake, which may be nil. It reports false if
 // ctx ended. It looks at the clock every half minute, since timers stand still while a host is
-// suspended, and do not follow a clock that is set.
+// suspended, and do not follow a clock that is set. One that is set back prolongs it by a minute at most.
 func Sleep(ctx context.Context, until time.Time, wake <-chan struct{}) bool {
-	for until = until.Round(0); time.Now().Before(until); {
+	until = until.Round(0)
+	for limit := time.Now().Add(time.Until(until)).Add(time.Minute); time.Now().Before(until) && time.Now().Before(limit); {
 		select {
 		case <-time.After(min(time.Until(until), 30*time.Second)):
 		case <-wake:

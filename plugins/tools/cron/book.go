@@ -63,6 +63,9 @@ func (b *book) load(ctx context.Context) error {
 		return err
 	}
 	b.records = file.Jobs
+	if err := b.skipRestored(ctx); err != nil {
+		return err
+	}
 	return b.adopt(ctx)
 }
 

@@ -80,6 +80,9 @@ func (b *book) plan() (running []record, next time.Time) {
 // beginDue records each run before it starts, so that a restart resumes it and does not repeat it.
 func (b *book) beginDue(ctx context.Context) error {
 	now := time.Now()
+	if err := b.followClock(ctx, now); err != nil {
+		return err
+	}
 	if _, next := b.plan(); next.After(now) {
 		return nil
 	}
@@ -90,10 +93,7 @@ func (b *book) beginDue(ctx context.Context) error {
 				continue
 			}
 			r.begin(now)
-			next := r.Schedule.next(now)
-			if r.State.NextRunAtMs = next.UnixMilli(); !next.After(now) || r.Schedule.Kind == "at" {
-				r.Enabled, r.State.NextRunAtMs = false, 0
-			}
+			r.planAfter(now)
 		}
 		return records, nil
 	})

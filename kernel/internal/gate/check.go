@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/google/jsonschema-go/jsonschema"
-
 	"github.com/chela/chela/kernel/internal/schema"
 )
 
@@ -29,5 +27,5 @@ func Checker(written json.RawMessage) (func(arguments []byte) ([]byte, error), e
 	if bytes.Contains(plain, []byte(`"$ref":"`)) || bytes.Contains(plain, []byte(`"$dynamicRef":"`)) {
 		return nil, errors.New("it has a reference; write out what that stands for")
 	}
-	return (&Listed{schema: func() (*jsonschema.Resolved, error) { return resolved, nil }}).accept, nil
+	return (&Listed{schema: func() (*schema.Compiled, error) { return resolved, nil }}).accept, nil
 }

@@ -13,7 +13,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/chela/chela/kernel/internal/approval"
@@ -67,7 +66,7 @@ type catalog struct {
 type Listed struct {
 	Tool
 	Definition *pluginv1.ToolDefinition
-	schema     func() (*jsonschema.Resolved, error)
+	schema     func() (*schema.Compiled, error)
 }
 
 // Apply puts a config and its tools in force, also for runs that are under way. Those among the
@@ -88,7 +87,7 @@ func List(t Tool) *Listed {
 	return &Listed{
 		Tool:       t,
 		Definition: &pluginv1.ToolDefinition{Name: t.Name, Description: t.Description, SchemaJson: t.Schema},
-		schema:     sync.OnceValues(func() (*jsonschema.Resolved, error) { return schema.Compile(t.Schema) }),
+		schema:     sync.OnceValues(func() (*schema.Compiled, error) { return schema.Compile(t.Schema) }),
 	}
 }
 

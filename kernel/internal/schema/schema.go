@@ -21,7 +21,7 @@ import (
 const maxSteps = 10_000
 
 // Compile returns a schema that is ready to validate with.
-func Compile(data []byte) (*jsonschema.Resolved, error) {
+func Compile(data []byte) (*Compiled, error) {
 	var parsed jsonschema.Schema
 	if err := json.Unmarshal(data, &parsed); err != nil {
 		return nil, err
@@ -32,20 +32,22 @@ func Compile(data []byte) (*jsonschema.Resolved, error) {
 	}
 	// Written out again, as the decoder also takes keywords in other spellings.
 	if data, err = json.Marshal(&parsed); err != nil || !strings.Contains(string(data), `ef":"`) {
-		return resolved, err
+		return &Compiled{Resolved: resolved}, err
 	}
-	g := graph{steps: map[uintptr]int{}}
+	g := graph{steps: map[uintptr]int{}, applies: map[uintptr][]any{}}
 	if err := json.Unmarshal(data, &g.root); err != nil {
 		return nil, err
 	}
 	delete(g.root, "$id")
-	return resolved, g.check(g.root)
+	return &Compiled{resolved, g}, g.check(g.root)
 }
 
 type graph struct {
 	root map[string]any
 	// steps holds the count for each object that has been met, or zero while it is being counted.
 	steps map[uintptr]int
+	// applies holds the schemas that each object applies to its own value.
+	applies map[uintptr][]any
 }
 
 // check takes every object in a document for a schema.
@@ -79,6 +81,7 @@ func (g graph) count(value any, depth int) (int, error) {
 	}
 	g.steps[id] = 0
 	applied, err := g.applied(object)
+	g.applies[id] = applied
 	total := 1
 	for i := 0; err == nil && i < len(applied); i++ {
 		var steps int

@@ -19,6 +19,8 @@ const (
 	Executable = "plugin"
 	// StayUpFile is how a plugin with OnDemand says that it has work waiting.
 	StayUpFile = "stay-up"
+	// RestoredFile, in a plugin's data folder, holds the RFC 3339 time at which that was put back from a backup.
+	RestoredFile = "restored-at"
 	// MaxBytes caps the size of a manifest.
 	MaxBytes = 4 << 20
 )

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/hook"
 	"github.com/chela/chela/kernel/internal/identity"
@@ -160,6 +163,9 @@ func (r *route) stream(ctx context.Context, request *pluginv1.GenerateRequest, r
 		return none, context.Cause(ctx)
 	case errors.Is(err, io.EOF):
 		return none, fmt.Errorf("plugin %q ended the answer without finishing it", r.plugin.ID())
+	case status.Code(err) == codes.Unavailable:
+		// The plugin has died, and the next attempt starts it again.
+		return none, providerFailure{kind: "unavailable", message: r.plugin.Sentence(err)}
 	}
 	return none, errors.New(r.plugin.Sentence(err))
 }

@@ -128,6 +128,7 @@ type Session struct {
 	Reset          Reset            `json:"reset"`
 	ResetByType    ResetByType      `json:"resetByType"`
 	ResetByChannel map[string]Reset `json:"resetByChannel"`
+	Maintenance    Maintenance      `json:"maintenance"`
 	// IdentityLinks maps one person's name to their "channel:id" addresses.
 	IdentityLinks map[string][]string `json:"identityLinks"`
 }

@@ -16,6 +16,8 @@ import (
 type Cron struct {
 	Enabled           bool `json:"enabled" default:"true"`
 	MaxConcurrentRuns int  `json:"maxConcurrentRuns" default:"8" min:"1" max:"256"`
+	// SessionRetention is for the kernel, which deletes the past runs of isolated jobs.
+	SessionRetention Age `json:"sessionRetention" default:"24h" cfg:"loose"`
 }
 
 // Heartbeat has an agent look for something to do at intervals.
@@ -116,7 +118,7 @@ func moderniseSearch(root *node) {
 
 // handSettings gives each base plugin its part of the config.
 func (l *loader) handSettings(s *Snapshot) {
-	l.hand(s, "cron", "cron", s.Cron)
+	l.hand(s, "cron", "cron", map[string]any{"enabled": s.Cron.Enabled, "maxConcurrentRuns": s.Cron.MaxConcurrentRuns})
 	l.hand(s, "heartbeat", "agents.defaults.heartbeat", map[string]any{"beats": heartbeats(s)})
 	l.hand(s, "web", "tools.web", l.resolveWeb(s))
 	l.hand(s, "skills", "skills", skillSettings(s))

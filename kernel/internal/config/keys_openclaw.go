@@ -78,7 +78,9 @@ func openClawKeys(object string) string {
 	case "Binding":
 		return `acp session type`
 	case "Session":
-		return `agentToAgent groupScope mainKey maintenance notifyOnCreate scope sendPolicy sharing store threadBindings`
+		return `agentToAgent groupScope mainKey notifyOnCreate scope sendPolicy sharing store threadBindings`
+	case "Maintenance":
+		return `archiveDashboardAfter coldStorage preserveRecent rotateBytes`
 	case "Commands":
 		return `bash bashForegroundMs config debug mcp native nativeSkills ownerDisplay plugins restart text useAccessGroups`
 	case "Tools":
@@ -89,7 +91,7 @@ func openClawKeys(object string) string {
 		return `applyPatch approvalRunningNoticeMs backgroundMs cleanupMs commandHighlighting grantExpiryDays node notifyOnExit
 			notifyOnExitEmptySuccess reviewer`
 	case "Cron":
-		return `failureAlert retry runLog sessionRetention store triggers webhook webhookToken`
+		return `failureAlert retry runLog store triggers webhook webhookToken`
 	case "Heartbeat":
 		return `ackMaxChars directPolicy includeReasoning lightContext skipWhenBusy suppressToolErrorWarnings`
 	case "Web":

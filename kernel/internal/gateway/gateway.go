@@ -216,6 +216,7 @@ func (g *Gateway) serve(listener net.Listener) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	tasks.Go(func() { g.logFailure("the API has stopped", g.api.Serve(listener)) })
 	tasks.Go(func() { g.ledger.Run(ctx) })
+	tasks.Go(func() { g.keepBounded(ctx) })
 	tasks.Go(func() {
 		if err := g.live.Watch(ctx, g.reloaded); !errors.Is(err, context.Canceled) {
 			g.logFailure("cannot watch the config, so edits need a restart", err)

@@ -60,14 +60,26 @@ func (p Pending) summary() string {
 
 // Revoke removes a standing grant, with effect on any gateway that uses the database.
 func Revoke(db *store.Store, l *ledger.Ledger, id, by string) error {
+	if _, err := db.GrantByID(id); errors.Is(err, store.ErrNotFound) {
+		return fmt.Errorf("there is no grant %q; see `chela approvals grants list`", id)
+	}
+	return End(db, l, id, time.Time{}, ledger.Entry{By: by})
+}
+
+// End makes a grant expire at a time, or revokes it if that is zero, and completes entry to record
+// it. It does nothing to a grant that is gone, or that expires by then.
+func End(db *store.Store, l *ledger.Ledger, id string, at time.Time, entry ledger.Entry) error {
 	grant, err := db.GrantByID(id)
 	if err == nil {
-		err = db.Commit(store.DeleteGrant(id), l.Op(ledger.Entry{
-			Kind: ledger.Grant, Agent: grant.AgentID, Tool: grant.Tool, Rule: "grant " + id, Approval: grant.ApprovalID, By: by, Outcome: "revoked",
-		}))
+		op := store.DeleteGrant(id)
+		entry.Kind, entry.Agent, entry.Tool, entry.Rule, entry.Approval, entry.Outcome = ledger.Grant, grant.AgentID, grant.Tool, "grant "+id, grant.ApprovalID, "revoked"
+		if !at.IsZero() {
+			op, entry.Outcome = store.ShortenGrant(id, at), "shortened to "+at.UTC().Format(time.RFC3339)
+		}
+		err = db.Commit(op, l.Op(entry))
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		return fmt.Errorf("there is no grant %q; see `chela approvals grants list`", id)
+		return nil
 	}
 	return err
 }

@@ -28,7 +28,7 @@ func newLedgerCommand(app *app) *cobra.Command {
 	}
 	cmd.AddCommand(
 		newLedgerTailCommand(app), newLedgerQueryCommand(app), newLedgerExportCommand(app), newLedgerVerifyCommand(app),
-		newLedgerKeyCommand(app), newLedgerPruneCommand(app), newLedgerRestoreCommand(app),
+		newLedgerKeyCommand(app), newLedgerPruneCommand(app), newLedgerReleaseCommand(app), newLedgerRestoreCommand(app),
 	)
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/chela/chela/kernel/internal/ledger"
 	"github.com/chela/chela/kernel/internal/redact"
+	"github.com/chela/chela/kernel/internal/store"
 )
 
 // ledgerActor is who the ledger names for a change made with these commands.
@@ -156,7 +157,7 @@ func newLedgerPruneCommand(app *app) *cobra.Command {
 		reason string
 		force  bool
 	)
-	prune := func(ctx context.Context, l *ledger.Ledger) error {
+	prune := func(ctx context.Context, db *store.Store, l *ledger.Ledger) error {
 		if _, err := l.Verify(ctx, expect); err != nil {
 			fault, ok := errors.AsType[*ledger.Fault](err)
 			if !ok {
@@ -171,7 +172,11 @@ func newLedgerPruneCommand(app *app) *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("stopped after removing %d entries: %w", removed, err)
 		}
-		return app.printLedgerCount("removed", removed)
+		holds, err := db.LedgerHolds(ctx, before)
+		for _, hold := range holds {
+			fmt.Fprintf(app.stderr, "note: plugin %s has not dealt with the entries after %d, so they stay; if it is gone for good, run `chela ledger release %[1]s`\n", hold.Plugin, hold.Seq)
+		}
+		return errors.Join(err, app.printLedgerCount("removed", removed))
 	}
 	cmd := &cobra.Command{
 		Use:     "prune --before TIME",
@@ -179,7 +184,7 @@ func newLedgerPruneCommand(app *app) *cobra.Command {
 		Example: "  chela ledger export > archive.jsonl && chela ledger prune --before 90d",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return app.withLedger(cmd.Context(), func(l *ledger.Ledger) error { return prune(cmd.Context(), l) })
+			return app.withRecords(cmd.Context(), func(db *store.Store, l *ledger.Ledger) error { return prune(cmd.Context(), db, l) })
 		},
 	}
 	cmd.Flags().Var((*ledgerTime)(&before), "before", "remove what is older than "+ledgerTimeForms)
@@ -188,6 +193,18 @@ func newLedgerPruneCommand(app *app) *cobra.Command {
 	addLedgerKeyFlag(cmd, &expect)
 	_ = cmd.MarkFlagRequired("before")
 	return cmd
+}
+
+func newLedgerReleaseCommand(app *app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "release PLUGIN",
+		Short:   "Let prune remove the entries that a plugin which is gone had not dealt with",
+		Example: "  chela ledger release fleet",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return app.withStore(cmd.Context(), func(db *store.Store) error { return db.Commit(store.ReleaseLedger(args[0])) })
+		},
+	}
 }
 
 func newLedgerRestoreCommand(app *app) *cobra.Command {

@@ -14,8 +14,8 @@ import (
 // pruneBatch keeps each transaction short, so that a running gateway is not held up.
 const pruneBatch = 10_000
 
-// Prune removes the entries from before a time, and returns how many. Each batch goes together
-// with a signed record of where the chain now starts.
+// Prune removes the entries from before a time, and returns how many. It stops at a plugin's hold.
+// Each batch goes together with a signed record of where the chain now starts.
 func (l *Ledger) Prune(ctx context.Context, before time.Time, by, reason string) (removed int64, err error) {
 	head, err := l.db.LedgerHead()
 	for err == nil {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -12,7 +13,11 @@ import (
 	chain "github.com/chela/chela/sdk/ledger"
 )
 
-const followInterval = 200 * time.Millisecond
+const (
+	followInterval = 200 * time.Millisecond
+	maxPageLines   = 1000
+	maxPageBytes   = 512 << 10
+)
 
 // Filter selects entries.
 type Filter = store.LedgerFilter
@@ -63,6 +68,39 @@ func (l *Ledger) Follow(ctx context.Context, filter Filter) iter.Seq2[Record, er
 			}
 		}
 	}
+}
+
+// Next returns a page of the lines after a plugin's cursor, and the head, and holds them back from
+// pruning. While the cursor is the head it waits, at most for the time given.
+func (l *Ledger) Next(ctx context.Context, plugin string, after Mark, wait time.Duration) (lines []string, _ Mark, _ error) {
+	hold := store.HoldLedger(store.LedgerHold{Plugin: plugin, Seq: after.Seq})
+	if err := l.db.Write(hold); err != nil {
+		return nil, Mark{}, err
+	}
+	for end := time.Now().Add(wait); time.Now().Before(end); {
+		if head, err := l.db.LedgerHead(); err != nil || head.Seq != after.Seq || head.Hash != after.Hash {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return nil, Mark{}, ctx.Err()
+		case <-time.After(followInterval):
+		}
+	}
+	size := 0
+	for row, err := range l.db.LedgerRows(ctx, Filter{After: after.Seq}) {
+		if err != nil {
+			return nil, Mark{}, err
+		}
+		// Only tampering makes a line so long, and it must not stop those after it.
+		lines, size = append(lines, row.Line[:min(len(row.Line), maxPageBytes)]), size+len(row.Line)
+		if len(lines) == maxPageLines || size >= maxPageBytes {
+			break
+		}
+	}
+	head, err := l.db.LedgerHead()
+	// The sync: an entry that was copied elsewhere and then lost to a power cut would look like a fork.
+	return lines, Mark{Seq: head.Seq, Hash: head.Hash}, errors.Join(err, l.db.Commit(hold))
 }
 
 // Export writes the entries that come after a number, as JSON lines that end with a signature.

@@ -55,6 +55,11 @@ func DeleteGrant(id string) Op {
 	return changeOrFail(ErrNotFound, "DELETE FROM grants WHERE id = ?", id)
 }
 
+// ShortenGrant fails with ErrNotFound unless the grant would have outlasted the time.
+func ShortenGrant(id string, until time.Time) Op {
+	return changeOrFail(ErrNotFound, "UPDATE grants SET expires_at = ?2 WHERE id = ?1 AND (expires_at = 0 OR expires_at > ?2)", id, max(millis(until), 1))
+}
+
 // GrantFor returns the grant that covers a request, expired or not.
 func (s *Store) GrantFor(agentID, source, tool, key string) (Grant, error) {
 	return one(s.reader, scanGrant, "SELECT "+grantColumns+" FROM grants WHERE agent_id = ? AND source = ? AND tool = ? AND key = ?", agentID, source, tool, key)

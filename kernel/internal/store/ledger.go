@@ -68,9 +68,10 @@ func (l LedgerTx) Put(r LedgerRow) error {
 }
 
 // LastBefore returns the last row that can be pruned, or ErrNotFound: it is among the first limit
-// rows, its number is at most maxSeq, and neither it nor any before it is as late as the time.
+// rows, its number is at most maxSeq, no hold keeps it, and neither it nor any before it is as late as the time.
 func (l LedgerTx) LastBefore(before time.Time, maxSeq int64, limit int) (LedgerRow, error) {
-	return one(l.tx, scanLedgerRow, `WITH oldest AS (SELECT seq, time FROM ledger WHERE seq <= ?2 ORDER BY seq LIMIT ?3)
+	return one(l.tx, scanLedgerRow, `WITH oldest AS (
+			SELECT seq, time FROM ledger WHERE seq <= min(?2, coalesce((SELECT min(seq) FROM ledger_holds), ?2)) ORDER BY seq LIMIT ?3)
 		SELECT `+ledgerColumns+` FROM ledger WHERE seq = (
 			SELECT max(seq) FROM oldest WHERE seq < coalesce((SELECT min(seq) FROM oldest WHERE time >= ?1), ?2 + 1))`,
 		millis(before), maxSeq, limit)

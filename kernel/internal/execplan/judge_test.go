@@ -74,6 +74,8 @@ func TestPatterns(t *testing.T) {
 		{"*", "chela status --url ws://elsewhere", false},
 		{"*", "chela --help x approvals allow x --help=false", false},
 		{"*", "chela approvals allow x", false},
+		{"chela *", "chela fleet leave", false},
+		{"*", "chela-fleet leave", false},
 		{"chela *", "chela --json config set a b", false},
 		{"*", "gateway pairing approve x", false},
 		{"*", "renamed plugins install x", false},

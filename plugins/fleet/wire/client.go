@@ -57,7 +57,8 @@ func NewClient(urls []string, trust Trust, secret string) (*Client, error) {
 	return c, nil
 }
 
-func (t Trust) httpClient(host string) *http.Client {
+// TLSConfig accepts the pinned certificate, or one for host that the system trusts.
+func (t Trust) TLSConfig(host string) *tls.Config {
 	verify := func(state tls.ConnectionState) error {
 		leaf, chain := state.PeerCertificates[0], x509.NewCertPool()
 		if bytes.Equal(PinOf(leaf), t.Pin) {
@@ -71,17 +72,22 @@ func (t Trust) httpClient(host string) *http.Client {
 		}
 		return nil
 	}
+	return &tls.Config{InsecureSkipVerify: true, VerifyConnection: verify} //nolint:gosec // verify takes the place of the usual check.
+}
+
+func (t Trust) httpClient(host string) *http.Client {
 	return &http.Client{
 		Timeout:       callTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSHandshakeTimeout: connectTimeout,
 			IdleConnTimeout:     time.Minute,
 			ForceAttemptHTTP2:   true,
 			// Pings find a replica that has vanished while it held a Watch.
 			HTTP2:           &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: connectTimeout},
-			TLSClientConfig: &tls.Config{InsecureSkipVerify: true, VerifyConnection: verify}, //nolint:gosec // verify takes the place of the usual check.
+			TLSClientConfig: t.TLSConfig(host),
 		},
 	}
 }

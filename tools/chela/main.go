@@ -14,6 +14,7 @@ import (
 	"github.com/chela/chela/plugins/controlui"
 	"github.com/chela/chela/plugins/decision/typesafe"
 	"github.com/chela/chela/plugins/desktop"
+	"github.com/chela/chela/plugins/fleet"
 	"github.com/chela/chela/plugins/models/anthropic"
 	"github.com/chela/chela/plugins/models/offline"
 	"github.com/chela/chela/plugins/models/ollama"
@@ -45,6 +46,7 @@ func main() {
 		kernel.Bundled{Plugin: typesafe.Plugin},
 		kernel.Bundled{Plugin: workboard.Plugin, OptIn: true},
 		kernel.Bundled{Plugin: codex.Plugin, OptIn: true, Trusted: true},
+		kernel.Bundled{Plugin: fleet.Plugin, Base: true, OptIn: true},
 		kernel.Bundled{Plugin: openai.Plugin, Base: true},
 		kernel.Bundled{Plugin: anthropic.Plugin, Base: true},
 		kernel.Bundled{Plugin: ollama.Plugin, Base: true},

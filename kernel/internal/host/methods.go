@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -52,6 +53,8 @@ type Methods struct {
 	// attaching keeps changes to the attached sessions in order.
 	attaching sync.Mutex
 
+	generation atomic.Pointer[generation]
+
 	mu    sync.Mutex
 	turns map[string]*delegated
 	// groups holds the collectors that have not ended, oldest first.
@@ -73,6 +76,7 @@ func NewMethods(options Options) *Methods {
 	handle(m, hostcall.ReadConfig, m.readConfig)
 	handle(m, hostcall.ProposeConfig, m.proposeConfig)
 	m.handleWorkers()
+	m.handleOversight()
 	return m
 }
 
@@ -129,6 +133,7 @@ func (m *Methods) emit(plugin *manifest.Manifest, req *pluginv1.EmitRequest) err
 
 // Apply offers the operator API the methods of these plugins, in place of any before.
 func (m *Methods) Apply(plugins []*supervisor.Plugin) {
+	m.nextGeneration(plugins)
 	added := map[string]api.Added{}
 	for _, p := range plugins {
 		if len(p.Manifest.Methods) == 0 {

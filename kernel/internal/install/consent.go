@@ -68,6 +68,11 @@ var methodPowers = map[string]string{
 	"chat.history":                  "read every conversation",
 	string(hostcall.ReadConfig):     "read the config, without its secrets",
 	string(hostcall.ProposeConfig):  "edit the config, with approval each time",
+	string(hostcall.FollowLedger):   "read every tool call in the ledger, and hold back its pruning",
+	string(hostcall.CheckLedger):    "verify the ledger",
+	string(hostcall.ListGrants):     "list every standing grant",
+	string(hostcall.EndGrant):       "revoke standing grants",
+	string(hostcall.ReadInventory):  "list the plugins, and what the security audit finds",
 }
 
 func asksOf(m *manifest.Manifest) (asks []Ask) {

@@ -1,8 +1,10 @@
 export CGO_ENABLED := 0
 
 PROGRAMS := $(dir $(wildcard ./tools/chela*/main.go))
+PREFIX ?= $(HOME)/.local
+DIST ?= dist
 
-.PHONY: build run test race e2e lint generate web baseline clean
+.PHONY: build run install dist test race e2e bench lint generate web baseline clean
 
 build:
 	go build -trimpath -ldflags=-s -o bin/ $(PROGRAMS)
@@ -10,6 +12,13 @@ build:
 # Opens the chat, and shows a link to the Control UI. Without a terminal, it runs one sample turn.
 run: build
 	@if [ -t 0 ] && [ -t 1 ]; then bin/chela chat; else bin/chela chat --sample; fi
+
+install:
+	GOBIN="$(abspath $(DESTDIR)$(PREFIX))/bin" go install -trimpath -ldflags=-s $(PROGRAMS)
+
+# PLATFORMS=linux/amd64 builds fewer.
+dist:
+	go run -trimpath ./tools/dist -out "$(DIST)" $(if $(PLATFORMS),-platforms '$(PLATFORMS)') $(PROGRAMS)
 
 test:
 	go test -trimpath ./...
@@ -22,6 +31,10 @@ race:
 # Tests the built binary against real servers. RUN=Word picks tests by name; SLOW=1 adds those that download.
 e2e: build node_modules
 	CHELA_BIN=$(CURDIR)/bin/chela go test -trimpath -tags e2e -count=1 -timeout 30m $(if $(RUN),-v -run '$(RUN)') ./tools/e2e
+
+# Measures the built binary beside OpenClaw. PARTS="speed stored" picks, and OPENCLAW=none leaves it out.
+bench: build
+	go run -trimpath ./tools/bench -chela bin/chela $(if $(OPENCLAW),-openclaw '$(OPENCLAW)') $(PARTS)
 
 # With -trimpath the linter reuses what the tests compiled. Its cache holds paths, so checkouts must not share one.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
@@ -49,4 +62,4 @@ baseline:
 	buf build --exclude-source-info -o proto/baseline.binpb
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

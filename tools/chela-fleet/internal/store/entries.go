@@ -1,0 +1,173 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/chela/chela/sdk/ledger"
+	"github.com/chela/chela/tools/chela-fleet/internal/api"
+)
+
+const (
+	// maxPage caps a page of entries, which may each have 16 KiB of arguments.
+	maxPage = 1000
+	// positionFormat is that of a page's Next.
+	positionFormat = "%d.%d.%d.%d"
+)
+
+// Order is an order of entries.
+type Order int
+
+// By time, entries of the same millisecond are in the order of their gateways and numbers.
+const (
+	NewestFirst Order = iota
+	OldestFirst
+	// Chained is for one gateway: by number, and without those that are withdrawn.
+	Chained
+)
+
+// Entry is a stored entry.
+type Entry struct {
+	api.Entry
+	// Line is the gateway's line as it is, even if it is no JSON.
+	Line string
+	position
+}
+
+// position is an entry's place in the order of time.
+type position struct{ at, gateway, seq, branch int64 }
+
+// Query returns one page of entries, newest first.
+func (s *Store) Query(ctx context.Context, q api.Query) (page api.Page, _ error) {
+	if q.Limit < 0 || q.Limit > maxPage {
+		return page, api.Invalid("the limit is %d; give one from 1 to %d, or export", q.Limit, maxPage)
+	}
+	var after *position
+	if q.Page != "" {
+		after = &position{}
+		if _, err := fmt.Sscanf(q.Page, positionFormat, &after.at, &after.gateway, &after.seq, &after.branch); err != nil {
+			return page, api.Invalid("the page is %.80q; give the next of the page before", q.Page)
+		}
+	}
+	w, err := s.filter(ctx, q.Filter)
+	if err != nil {
+		return page, err
+	}
+	found, err := s.page(ctx, w, NewestFirst, after, q.Limit)
+	page.Items = make([]api.Entry, len(found.Items))
+	for i, e := range found.Items {
+		if page.Items[i] = e.Entry; found.More {
+			page.Next = fmt.Sprintf(positionFormat, e.at, e.gateway, e.seq, e.branch)
+		}
+	}
+	return page, err
+}
+
+// Entries yields all that match. It reads a page at a time, so a slow reader holds nothing in the database.
+func (s *Store) Entries(ctx context.Context, f api.Filter, order Order) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		w, err := s.filter(ctx, f)
+		var after *position
+		for found := (api.List[Entry]{More: true}); found.More && err == nil; {
+			found, err = s.page(ctx, w, order, after, maxPage)
+			for _, e := range found.Items {
+				if after = &e.position; !yield(e, nil) {
+					return
+				}
+			}
+		}
+		if err != nil {
+			yield(Entry{}, err)
+		}
+	}
+}
+
+func (s *Store) filter(ctx context.Context, f api.Filter) (w where, _ error) {
+	if err := s.selected(ctx, &w, "gateway", f.Selector); err != nil {
+		return w, err
+	}
+	var kinds []int64
+	for _, kind := range f.Kinds {
+		if !slices.Contains(ledger.Kinds(), ledger.Kind(kind)) {
+			return w, api.Invalid("there is no kind %.40q; the kinds are %v", kind, ledger.Kinds())
+		}
+		kinds = append(kinds, term(kind))
+	}
+	if len(kinds) > 0 {
+		w.add(in("kind", kinds))
+	}
+	for _, field := range [][2]string{{"tool", f.Tool}, {"agent", f.Agent}, {"sender", f.Sender}, {"session", f.Session}, {"run", f.Run}, {"rule", f.Rule}} {
+		if field[1] != "" {
+			w.add(field[0]+" = ?", term(field[1]))
+		}
+	}
+	if f.Rule != "" {
+		w.add("rule <> 0") // SQLite uses a partial index only when it is given that index's own condition.
+	}
+	if !f.Since.IsZero() {
+		w.add("at >= ?", millis(f.Since))
+	}
+	if !f.Until.IsZero() {
+		w.add("at < ?", millis(f.Until))
+	}
+	if f.Withdrawn {
+		w.add("withdrawn")
+	}
+	if f.Contains != "" {
+		function := "instr"
+		if s.postgres {
+			function = "strpos"
+		}
+		w.add(function+"(line, ?) > 0", asInJSON(f.Contains))
+	}
+	return w, nil
+}
+
+// asInJSON spells a text as a ledger's line does inside a string.
+func asInJSON(text string) string {
+	draft, _ := ledger.NewDraft(ledger.Record{Entry: ledger.Entry{Reason: text}}) // A string can always be encoded.
+	_, rest, _ := strings.Cut(draft.Seal(ledger.Mark{}, nil).Line, `"reason":"`)
+	return rest[:strings.LastIndex(rest, `","hash":"`)]
+}
+
+func (s *Store) page(ctx context.Context, w where, order Order, after *position, limit int) (api.List[Entry], error) {
+	w = where{slices.Clip(w.conditions), slices.Clip(w.args)}
+	sort, beyond := "at, gateway, seq, branch", ">"
+	switch order {
+	case NewestFirst:
+		sort, beyond = "at DESC, gateway DESC, seq DESC, branch DESC", "<"
+	case Chained:
+		sort = "seq"
+		w.add("NOT withdrawn")
+	}
+	if after != nil && order == Chained {
+		w.add("seq > ?", after.seq)
+	} else if after != nil {
+		// The first condition is the one that the indexes can use.
+		w.add("at "+beyond+"= ? AND (at, gateway, seq, branch) "+beyond+" (?, ?, ?, ?)", after.at, after.at, after.gateway, after.seq, after.branch)
+	}
+	args := w.args
+	if s.postgres {
+		// The best plan depends on how common the values are, so it must not be cached.
+		args = append([]any{pgx.QueryExecModeExec}, args...)
+	}
+	found, err := list(ctx, s.reader, limit, func(e *Entry) []any {
+		return []any{&e.Gateway, &e.at, &e.gateway, &e.seq, &e.branch, timeColumn{&e.ReceivedAt}, &e.Withdrawn, &e.Damaged, &e.Line}
+	}, `SELECT (SELECT name FROM gateways WHERE id = gateway), at, gateway, seq, branch, received_at, withdrawn, damaged, line
+		FROM entries`+w.String()+" ORDER BY "+sort, args...)
+	for i := range found.Items {
+		e := &found.Items[i]
+		e.Seq, e.Branch, e.Entry.Entry = e.seq, e.branch, []byte(e.Line)
+		if e.Damaged {
+			if _, err := ledger.Parse(e.Line); err != nil || !strings.HasPrefix(e.Line, "{") {
+				e.Entry.Entry = []byte(toJSON(map[string]string{"line": e.Line}))
+			}
+		}
+	}
+	return found, err
+}

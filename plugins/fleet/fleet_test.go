@@ -269,6 +269,7 @@ func TestTheSummaryHasOnlyWhatDecidesAccess(t *testing.T) {
 		"tools": {"deny": ["exec"], "web": {"search": {"enabled": true, "baseUrl": "s"}}},
 		"agents": {"entries": {"a.b": {"workspace": "s", "sandbox": {"mode": "all", "docker": {"env": {"K": "s"}}}}}},
 		"channels": {"irc": {"host": "s", "accounts": {"x": {"dmPolicy": "open", "groups": {"#r": {"requireMention": false, "systemPrompt": "s"}}}}}},
+		"mcp": {"servers": {"git": {"command": "s", "env": {"K": "s"}}}},
 		"models": {"providers": {"p": {"headers": {"tools": "s"}}}}
 	}`), &config); err != nil {
 		t.Fatal(err)
@@ -276,6 +277,7 @@ func TestTheSummaryHasOnlyWhatDecidesAccess(t *testing.T) {
 	got := map[string]string{}
 	summarise(got, nil, config)
 	if want := map[string]string{
+		"agents.entries.a.b": "{}", "mcp.servers.git": "{}", "channels.irc.accounts.x.groups.#r": "{}",
 		"gateway.bind": `"lan"`, "gateway.auth.mode": `"token"`, "tools.deny": `["exec"]`, "tools.web.search.enabled": "true",
 		"agents.entries.a.b.sandbox.mode": `"all"`, "channels.irc.accounts.x.dmPolicy": `"open"`, "channels.irc.accounts.x.groups.#r.requireMention": "false",
 	}; !maps.Equal(got, want) {

@@ -77,7 +77,8 @@ func (r *reporter) gather(ctx context.Context) (*wire.Report, error) {
 // reported lists the keys that leave the host, each with all that is below it. A list of what may go,
 // and not of what may not, keeps a key that is added to the config later at home.
 const reported = `
-	gateway.bind gateway.auth.mode gateway.trustedProxies gateway.tools gateway.reload.mode gateway.http.endpoints.*.enabled
+	gateway.bind gateway.auth.mode gateway.trustedProxies gateway.tools gateway.reload.mode gateway.controlUi.allowedOrigins
+	gateway.http.endpoints.*.enabled
 	commands.ownerAllowFrom commands.allowFrom session.dmScope hooks.internal.enabled hooks.internal.entries.*.enabled
 	plugins.enabled plugins.allow plugins.deny plugins.load.paths plugins.requireConfinement plugins.requireSignature plugins.trustedKeys
 	security.installPolicy.enabled security.installPolicy.targets security.audit.suppressions desktop.host.enabled mcp.servers.*.enabled`
@@ -85,11 +86,14 @@ const reported = `
 // These may be below the top, agents.defaults, and an agent.
 const reportedOfAgents = `
 	tools.profile tools.allow tools.alsoAllow tools.deny tools.byProvider tools.toolsBySender tools.sandbox tools.subagents tools.elevated
-	tools.fs tools.exec tools.sessions tools.agentToAgent tools.web.*.enabled
+	tools.fs tools.exec tools.sessions tools.agentToAgent tools.web.*.enabled tools.web.fetch.ssrfPolicy
 	sandbox.mode sandbox.scope sandbox.backend sandbox.workspaceAccess sandbox.docker.network sandbox.docker.binds`
 
 // These may be below a channel, an account, and a room of either.
 const reportedOfChats = `enabled dmPolicy allowFrom groupPolicy groupAllowFrom requireMention allowBots execApprovals.approvers tools toolsBySender`
+
+// The objects in these are reported as "{}", since that one exists can matter more than what is in it.
+const reportedByName = `agents.entries.* mcp.servers.* hooks.internal.entries.* channels.*.groups.* channels.*.accounts.*.groups.*`
 
 func isReported(key []string) bool {
 	return matches(key, "", reported) ||
@@ -113,6 +117,9 @@ func matches(key []string, parents, patterns string) bool {
 // summarise flattens the reported keys of a config whose secrets the gateway has already masked.
 func summarise(into map[string]string, key []string, value any) {
 	if object, ok := value.(map[string]any); ok {
+		if matches(key, "", reportedByName) && !matches(key[:len(key)-1], "", reportedByName) {
+			into[strings.Join(key, ".")] = "{}"
+		}
 		for name, child := range object {
 			summarise(into, append(slices.Clip(key), name), child)
 		}

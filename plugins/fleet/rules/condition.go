@@ -18,11 +18,11 @@ const (
 	stepName = "one step"
 )
 
-// functions are those whose result depends on their arguments alone, and is no larger than those.
+// functions are those whose result depends on their arguments alone, and is in proportion to those.
 var functions = []string{
 	"all", "any", "none", "one", "count", "filter",
 	"len", "keys", "values", "first", "last", "type", "string", "int", "float", "abs",
-	"lower", "upper", "trim", "trimPrefix", "trimSuffix", "split", "indexOf", "hasPrefix", "hasSuffix", "toJSON",
+	"lower", "upper", "trim", "trimPrefix", "trimSuffix", "split", "indexOf", "hasPrefix", "hasSuffix",
 }
 
 func compileCondition(source string) (*vm.Program, error) {
@@ -45,6 +45,9 @@ func (s *subset) Visit(node *ast.Node) {
 	case *ast.BuiltinNode:
 		if !slices.Contains(functions, n.Name) {
 			s.err = fmt.Errorf("a rule cannot call %s; its functions are %s", n.Name, strings.Join(functions, ", "))
+		} else if n.Name == "string" && ast.Find(n, isSplit) != nil {
+			// Nested in turn, the two would double a text each time.
+			s.err = errors.New("a rule cannot call string on what split gives")
 		}
 	case *ast.CallNode:
 		s.err = fmt.Errorf("a rule cannot call %s; its functions are %s", n.Callee, strings.Join(functions, ", "))
@@ -61,6 +64,11 @@ func (s *subset) Visit(node *ast.Node) {
 			s.err = errors.New("a rule cannot use a range; compare with <= and >=")
 		}
 	}
+}
+
+func isSplit(node ast.Node) bool {
+	call, ok := node.(*ast.BuiltinNode)
+	return ok && call.Name == "split"
 }
 
 // meter makes each turn of a loop spend a step, since the arguments decide how many there are.

@@ -80,12 +80,15 @@ type membership struct {
 }
 
 func (h thisHost) membership(ctx context.Context) (m membership, err error) {
-	var file struct{ Path string }
-	err = h.decode(ctx, &m.Plugins, "config", "get", "plugins", "--json")
-	if err == nil {
-		err = h.decode(ctx, &file, "config", "file", "--json")
+	path, err := h.run(ctx, "", "config", "file")
+	if err != nil {
+		return m, err
 	}
-	m.secretPath = filepath.Join(filepath.Dir(file.Path), memberSecretFile)
+	m.secretPath = filepath.Join(filepath.Dir(path), memberSecretFile)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return m, nil
+	}
+	err = h.decode(ctx, &m.Plugins, "config", "get", "plugins")
 	return m, err
 }
 
@@ -169,8 +172,12 @@ func (a *app) join(ctx context.Context, servers []string, token wire.Token, name
 	}}
 
 	// The token works once, so all that could fail on this host is tried before it is spent.
-	var ledger struct{ Key string }
-	if err := host.decode(ctx, &ledger, "ledger", "key", "--json"); err != nil {
+	ledgerKey, err := host.run(ctx, "", "ledger", "key")
+	if err != nil {
+		return err
+	}
+	// On a new host this creates the starter config, which a dry run would not.
+	if _, err := (thisHost{io.Discard}).run(ctx, "", "config", "patch", "{}"); err != nil {
 		return err
 	}
 	if err := writeMemberSecret(m.secretPath, secret); err != nil {
@@ -178,7 +185,7 @@ func (a *app) join(ctx context.Context, servers []string, token wire.Token, name
 	}
 	var enrolled wire.Enrolled
 	if err = (thisHost{io.Discard}).configure(ctx, entry, provider, "--dry-run"); err == nil {
-		enrolled, err = wire.Enroll.Call(ctx, client, wire.Enrollment{Token: token.Secret, Name: name, LedgerKey: ledger.Key})
+		enrolled, err = wire.Enroll.Call(ctx, client, wire.Enrollment{Token: token.Secret, Name: name, LedgerKey: ledgerKey})
 	}
 	if err != nil {
 		return errors.Join(fmt.Errorf("this gateway has not joined: %w", err), os.Remove(m.secretPath))

@@ -25,9 +25,16 @@ type (
 
 // The kinds of entry.
 const (
-	Allowed, Denied, Asked, Answered, Outcome = chain.Allowed, chain.Denied, chain.Asked, chain.Answered, chain.Outcome
-	Grant, Pairing                            = chain.Grant, chain.Pairing
-	Checkpoint, Prune, Restore                = chain.Checkpoint, chain.Prune, chain.Restore
+	Allowed    = chain.Allowed
+	Denied     = chain.Denied
+	Asked      = chain.Asked
+	Answered   = chain.Answered
+	Outcome    = chain.Outcome
+	Grant      = chain.Grant
+	Pairing    = chain.Pairing
+	Checkpoint = chain.Checkpoint
+	Prune      = chain.Prune
+	Restore    = chain.Restore
 )
 
 // Kinds lists every kind.

@@ -242,7 +242,7 @@ func (a *app) leave(ctx context.Context) error {
 	}
 	var last struct{ Seq int64 }
 	_ = host.decode(ctx, &last, "ledger", "tail", "-n", "1", "--json") // An empty ledger prints nothing.
-	status, _ := host.await(ctx, func(s local.Status) bool { return s.Sent >= last.Seq || !s.Connected })
+	status, _ := host.await(ctx, func(s local.Status) bool { return s.Sent >= last.Seq || s.Problems["ledger"] != "" })
 	if status.Sent < last.Seq {
 		fmt.Fprintf(a.stderr, "warning: the server may lack the end of the ledger, which runs to entry %d; `chela ledger export` prints it\n", last.Seq)
 	}

@@ -77,8 +77,8 @@ func (s *Store) openPostgres(address string) error {
 }
 
 func (s *Store) openSQLite(path string) error {
-	if scheme, _, ok := strings.Cut(path, "://"); ok || strings.Contains(path, "=") {
-		return fmt.Errorf("%.12q… is neither a postgres:// URL nor the path of an SQLite file", scheme)
+	if strings.Contains(path, "://") || strings.Contains(path, "=") {
+		return errors.New("its address is neither a postgres:// URL nor the path of an SQLite file")
 	}
 	path, err := filepath.Abs(path)
 	if err != nil {

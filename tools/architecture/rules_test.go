@@ -81,6 +81,8 @@ func objection(file, imported string) string {
 		return "the store holds all of the kernel's SQL"
 	case under(file, "plugins", "examples") && isWire(imported):
 		return "plugins reach the kernel through the SDK"
+	case under(file, "plugins/fleet") && under(ours, "plugins/fleet"):
+		return "" // Its packages, which the fleet's server shares, build on each other.
 	case under(file, "plugins") && internal && !under(ours, "sdk", "plugins/internal", path.Dir(file)):
 		return "a bundled plugin has no private door"
 	case under(file, "examples") && internal && !under(ours, "sdk", path.Dir(file)):

@@ -20,6 +20,8 @@ var (
 	GetOverview = Route[None, Overview]{"GET", "/overview", Reader}
 	// CreateSession gives a short-lived token with the caller's name and role, for a browser.
 	CreateSession = Route[None, NewToken]{"POST", "/sessions", Reader}
+	// EndSession ends the caller's token if that is a session, and otherwise does nothing.
+	EndSession = Route[None, None]{"POST", "/sessions/end", Reader}
 
 	ListTokens  = Route[None, List[Token]]{"GET", "/tokens", Admin}
 	CreateToken = Route[TokenRequest, NewToken]{"POST", "/tokens", Admin}

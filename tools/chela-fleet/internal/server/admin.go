@@ -49,6 +49,13 @@ func (s *Server) serveAccess(mux *http.ServeMux) {
 		token, err := s.store.CreateSession(ctx, by, secret)
 		return api.NewToken{Token: token, Secret: api.FormatToken(s.Trust().Pin, secret)}, err
 	})
+	handle(s, mux, api.EndSession, func(w http.ResponseWriter, r *http.Request, _ api.Token, _ api.None) error {
+		err := s.store.EndSession(r.Context(), secretOf(r))
+		if err == nil {
+			writeJSON(w, http.StatusOK, api.None{})
+		}
+		return err
+	})
 	answer(s, mux, api.ListTokens, func(ctx context.Context, _ api.Token, _ api.None) (api.List[api.Token], error) {
 		return listed(s.store.Tokens(ctx))
 	})

@@ -61,9 +61,15 @@ func handle[Request, Answer any](s *Server, mux *http.ServeMux, route api.Route[
 	})
 }
 
+// secretOf returns the secret of a request's token, or "".
+func secretOf(r *http.Request) string {
+	_, secret, _ := api.ParseToken(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	return secret
+}
+
 func (s *Server) authorize(r *http.Request, needs api.Role) (api.Token, error) {
-	_, secret, err := api.ParseToken(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
-	if err != nil {
+	secret := secretOf(r)
+	if secret == "" {
 		return api.Token{}, &api.Error{Status: http.StatusUnauthorized, Message: "the call needs an admin's or a read-only token, as \"Authorization: Bearer TOKEN\""}
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), databaseTimeout)

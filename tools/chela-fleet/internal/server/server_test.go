@@ -180,6 +180,13 @@ func TestFleetRefusesWhoeverLacksTheRightToken(t *testing.T) {
 	session := r.client(must(api.CreateSession.Call(t.Context(), reader, api.None{})).Secret)
 	invite := must(wire.ParseToken(call(r, api.CreateInvite, api.InviteRequest{}).Token))
 
+	ended := r.client(must(api.CreateSession.Call(t.Context(), session, api.None{})).Secret)
+	for _, client := range []*api.Client{reader, ended} {
+		must(api.EndSession.Call(t.Context(), client, api.None{}))
+	}
+	_, err := api.GetOverview.Call(t.Context(), ended, api.None{})
+	wantStatus(t, err, http.StatusUnauthorized, "no such token")
+
 	for _, client := range []*api.Client{reader, session} {
 		if you := must(api.GetOverview.Call(t.Context(), client, api.None{})).You; you.Name != "auditor" || you.Role != api.Reader {
 			t.Errorf("the caller is %+v", you)
@@ -197,7 +204,7 @@ func TestFleetRefusesWhoeverLacksTheRightToken(t *testing.T) {
 
 	stranger := must(wire.NewClient([]string{r.url}, r.Trust(), invite.Secret))
 	defer stranger.Close()
-	_, err := wire.Watch.Call(t.Context(), stranger, wire.Holding{})
+	_, err = wire.Watch.Call(t.Context(), stranger, wire.Holding{})
 	wantCode(t, err, wire.Unknown)
 	_, err = wire.PushReport.Call(t.Context(), stranger, wire.Report{Version: strings.Repeat("x", maxStrangerBody)})
 	if err == nil || !strings.Contains(err.Error(), "HTTP 413") {

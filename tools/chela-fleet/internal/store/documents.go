@@ -72,7 +72,7 @@ func (s *Store) Rollback(ctx context.Context, by string, kind Kind, r api.Rollba
 			return err
 		}
 		if r.To == 0 {
-			r.To, err = one(ctx, t, api.Conflict("the %s has no earlier version to go back to", kind), column[int64],
+			r.To, err = one(ctx, t, api.Conflict("the %s has no earlier version to go back to; apply the one that you want", kind), column[int64],
 				"SELECT version FROM documents WHERE kind = $1 AND version < $2 ORDER BY version DESC LIMIT 1", string(kind), cmp.Or(newest.Restores, newest.Version))
 			if err != nil {
 				return err

@@ -105,6 +105,12 @@ func (s *Store) CreateSession(ctx context.Context, caller api.Token, secret stri
 	})
 }
 
+// EndSession ends the session that has a secret, if there is one.
+func (s *Store) EndSession(ctx context.Context, secret string) error {
+	_, err := s.writer.ExecContext(ctx, "DELETE FROM tokens WHERE secret = $1 AND session", Digest(secret))
+	return err
+}
+
 // RevokeToken ends a token and its sessions.
 func (s *Store) RevokeToken(ctx context.Context, by, name string) error {
 	return s.change(ctx, func(t *tx) error {

@@ -26,6 +26,7 @@ const databaseHelp = "a postgres:// URL or the path of an SQLite file (default $
 
 func newServeCommand(a *app) *cobra.Command {
 	var listen, database string
+	var keepDays uint16
 	var options server.Options
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -43,6 +44,7 @@ func newServeCommand(a *app) *cobra.Command {
 			if options.SilentAfter < time.Second {
 				return fmt.Errorf("--silent-after is %v; give at least 1s", options.SilentAfter)
 			}
+			options.Keep = time.Duration(keepDays) * 24 * time.Hour
 			return a.serve(cmd.Context(), listen, database, options)
 		},
 	}
@@ -54,6 +56,7 @@ func newServeCommand(a *app) *cobra.Command {
 	flags.BoolVar(&options.PlainHTTP, "plain-http", false, "serve without TLS, behind a proxy that adds it")
 	flags.DurationVar(&options.SilentAfter, "silent-after", server.DefaultSilentAfter, "raise an alert for a gateway that is not heard from for this long")
 	flags.StringVar(&options.Webhook, "alert-webhook", "", "post each new alert to this `URL` (default $CHELA_FLEET_ALERT_WEBHOOK)")
+	flags.Uint16Var(&keepDays, "keep-days", 0, "remove entries `N` days after they arrive (default: keep them all)")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.MarkFlagsMutuallyExclusive("tls-cert", "plain-http")
 	return cmd

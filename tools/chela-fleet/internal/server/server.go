@@ -29,6 +29,7 @@ const (
 	// databaseTimeout bounds the work that no caller's context does.
 	databaseTimeout = 10 * time.Second
 	drainTimeout    = 10 * time.Second
+	expiryInterval  = time.Minute
 )
 
 // Options says how to serve. The zero value serves the fleet's own certificate.
@@ -41,6 +42,8 @@ type Options struct {
 	SilentAfter time.Duration
 	// Webhook is a URL to which each new alert is posted.
 	Webhook string
+	// Keep is how long entries are kept after they arrive, or zero for ever.
+	Keep time.Duration
 	// Console serves what is no API.
 	Console http.Handler
 	Log     *slog.Logger
@@ -95,6 +98,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	workers.Go(func() { s.every(work, rosterInterval, "read the fleet's changes", s.roster.refresh) })
 	workers.Go(func() { s.every(work, presenceInterval, "record heartbeats", s.presence.flush) })
 	workers.Go(func() { s.every(work, announceInterval, "announce alerts", s.announce) })
+	if s.Keep > 0 {
+		workers.Go(func() { s.every(work, expiryInterval, "remove old entries", s.expire) })
+	}
 
 	web := &http.Server{
 		Handler:           s.handler(),
@@ -144,6 +150,14 @@ func (s *Server) handler() http.Handler {
 		mux.Handle("/", s.Console)
 	}
 	return mux
+}
+
+func (s *Server) expire(ctx context.Context) error {
+	removed, err := s.store.Expire(ctx, time.Now().Add(-s.Keep))
+	if removed > 0 {
+		s.Log.Info("removed old entries", "count", removed)
+	}
+	return err
 }
 
 // every repeats a job until the context ends. It logs when the job starts and stops failing, and not each failure.

@@ -243,3 +243,23 @@ func TestFleetQueries(t *testing.T) {
 		}
 	})
 }
+
+func TestFleetExpiresEntriesByTheirArrival(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *Store) {
+		g, old := join(t, s, "web"), time.Now().AddDate(-1, 0, 0)
+		for range expiryBatch + 20 {
+			g.Append(ledger.Entry{Kind: ledger.Allowed, Time: old})
+		}
+		g.send(t, s, wire.MaxBatchLines)
+		expired := len(g.Records) - 5
+		must(s.writer.Exec("UPDATE entries SET received_at = at WHERE seq <= $1", expired))
+		if removed := must(s.Expire(t.Context(), time.Now().AddDate(0, -1, 0))); removed != expired {
+			t.Errorf("removed %d, want %d", removed, expired)
+		}
+		g.add(1, "later")
+		g.send(t, s, wire.MaxBatchLines)
+		if !slices.Equal(lines(t, s, g.filter(), Chained), g.Lines()[expired:]) || must(s.Gateway(t.Context(), "web")).Ledger.Entries != 6 || alerts(t, s, "web") != "" {
+			t.Errorf("afterwards: %+v, with the alerts [%s]", must(s.Gateway(t.Context(), "web")).Ledger, alerts(t, s, "web"))
+		}
+	})
+}

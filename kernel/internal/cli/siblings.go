@@ -11,17 +11,18 @@ import (
 )
 
 func init() {
-	register(sibling("experiment", "Put several agents in a Matrix room, and judge the outcome"))
-	register(sibling("fleet", "Join a fleet, or run its control plane"))
+	register(sibling("experiment", "Put several agents in a Matrix room, and judge the outcome", "  chela experiment create debate pro con\n  chela experiment run debate"))
+	register(sibling("fleet", "Join a fleet, or run its control plane", "  chela fleet serve\n  chela fleet join URL TOKEN"))
 }
 
 // sibling is a command that the program chela-NAME carries out, so that a gateway's processes do
 // not carry its code.
-func sibling(name, short string) func(*app) *cobra.Command {
+func sibling(name, short, example string) func(*app) *cobra.Command {
 	return func(*app) *cobra.Command {
 		return &cobra.Command{
 			Use:                name,
 			Short:              short,
+			Example:            example,
 			DisableFlagParsing: true,
 			RunE: func(_ *cobra.Command, args []string) error {
 				self, err := os.Executable()

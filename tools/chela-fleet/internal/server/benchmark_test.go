@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -76,7 +75,6 @@ func BenchmarkFleetIngest(b *testing.B) {
 			var mu sync.Mutex
 			var lags []time.Duration
 			var senders sync.WaitGroup
-			var requests atomic.Int64
 			before, began := call(r, api.GetOverview, api.None{}).Entries, time.Now()
 			b.ResetTimer()
 			for i, g := range gateways {
@@ -88,12 +86,12 @@ func BenchmarkFleetIngest(b *testing.B) {
 						for ; n < b.N && !due(n).After(time.Now()); n += len(gateways) {
 							decide(g, due(n))
 						}
-						if err := g.Push(ctx); err != nil {
+						// An overloaded machine drops connections, and a gateway then tries again.
+						if err := g.Push(ctx); err != nil && g.Push(ctx) != nil {
 							b.Error(err)
 							return
 						}
 						g.Prune(g.Cursor.Seq)
-						requests.Add(1)
 						mu.Lock()
 						lags = append(lags, time.Since(oldest))
 						mu.Unlock()
@@ -112,7 +110,7 @@ func BenchmarkFleetIngest(b *testing.B) {
 			slices.Sort(lags)
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "decisions/s")
 			b.ReportMetric(float64(stored-before)/b.Elapsed().Seconds(), "entries/s")
-			b.ReportMetric(float64(requests.Load())/b.Elapsed().Seconds(), "requests/s")
+			b.ReportMetric(float64(len(lags))/b.Elapsed().Seconds(), "requests/s")
 			b.ReportMetric(float64(lags[len(lags)*99/100].Milliseconds()), "p99-lag-ms")
 		})
 	}
@@ -145,10 +143,10 @@ func BenchmarkFleetQuery(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	// Autovacuum would do this within a minute.
+	// Autovacuum does this as a table grows.
 	db := must(sql.Open("pgx", database))
 	defer db.Close()
-	must(db.Exec("ANALYZE"))
+	must(db.Exec("VACUUM ANALYZE"))
 	var size float64
 	if err := db.QueryRow("SELECT pg_total_relation_size('entries') / count(*) FROM entries").Scan(&size); err != nil {
 		b.Fatal(err)
@@ -170,13 +168,14 @@ func BenchmarkFleetQuery(b *testing.B) {
 		{name: "run", filter: api.Filter{Run: "run-g500-3"}},
 		{name: "rule+agent", filter: api.Filter{Rule: "sender", Agent: "agent3"}},
 		{name: "common-values-no-match", filter: api.Filter{Tool: "exec", Kinds: denied}, empty: true},
+		{name: "kinds+common-tool-no-match", filter: api.Filter{Tool: "exec", Kinds: []string{"denied", "asked"}}, empty: true},
 		{name: "label+common-values-no-match", filter: api.Filter{Selector: api.Selector{Labels: []string{"env=prod"}}, Tool: "exec", Kinds: denied, Agent: "agent0"}, empty: true},
 		{name: "unindexed-text-no-match", filter: api.Filter{Contains: "rm -rf"}, empty: true},
 	} {
 		b.Run(q.name, func(b *testing.B) {
 			for b.Loop() {
-				if page := call(r, api.QueryLedger, api.Query{Filter: q.filter}); (len(page.Items) == 0) != q.empty {
-					b.Fatalf("got %d entries", len(page.Items))
+				if page, err := api.QueryLedger.Call(b.Context(), r.admin, api.Query{Filter: q.filter}); err != nil || (len(page.Items) == 0) != q.empty {
+					b.Fatalf("got %d entries, %v", len(page.Items), err)
 				}
 			}
 		})

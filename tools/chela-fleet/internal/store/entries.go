@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -58,7 +59,7 @@ func (s *Store) Query(ctx context.Context, q api.Query) (page api.Page, _ error)
 	if err != nil {
 		return page, err
 	}
-	found, err := s.page(ctx, w, NewestFirst, after, q.Limit)
+	found, err := s.page(ctx, w, NewestFirst, after, cmp.Or(q.Limit, defaultLimit))
 	page.Items = make([]api.Entry, len(found.Items))
 	for i, e := range found.Items {
 		if page.Items[i] = e.Entry; found.More {
@@ -135,31 +136,58 @@ func asInJSON(text string) string {
 	return rest[:strings.LastIndex(rest, `","hash":"`)]
 }
 
-func (s *Store) page(ctx context.Context, w where, order Order, after *position, limit int) (api.List[Entry], error) {
-	w = where{slices.Clip(w.conditions), slices.Clip(w.args)}
-	sort, beyond := "at, gateway, seq, branch", ">"
-	switch order {
-	case NewestFirst:
-		sort, beyond = "at DESC, gateway DESC, seq DESC, branch DESC", "<"
-	case Chained:
-		sort = "seq"
-		w.add("NOT withdrawn")
+// direction is how to sort by time, and how to say "further on".
+func (o Order) direction() (sort, beyond string) {
+	if o == NewestFirst {
+		return " DESC", "<"
 	}
-	if after != nil && order == Chained {
-		w.add("seq > ?", after.seq)
+	return "", ">"
+}
+
+// arguments keeps PostgreSQL from caching a plan, since the best depends on how common the values are.
+func (s *Store) arguments(w where) []any {
+	if s.postgres {
+		return append([]any{pgx.QueryExecModeExec}, w.args...)
+	}
+	return w.args
+}
+
+// pageTimes returns the times of a page's entries, and of one more. PostgreSQL can find those in an
+// index alone. Asked for the entries themselves, it reads each row to test it against a list of
+// kinds or gateways, which takes ten times as long when few match.
+func (s *Store) pageTimes(ctx context.Context, w where, order Order, after *position, limit int) ([]int64, error) {
+	sort, beyond := order.direction()
+	if after != nil {
+		w.add("at "+beyond+" ?", after.at)
+	}
+	times, err := all(ctx, s.reader, column[int64], fmt.Sprintf("SELECT at FROM entries%s ORDER BY at%s LIMIT %d", &w, sort, limit+1), s.arguments(w)...)
+	if after != nil {
+		times = append(times, after.at)
+	}
+	return times, err
+}
+
+func (s *Store) page(ctx context.Context, w where, order Order, after *position, limit int) (api.List[Entry], error) {
+	if s.postgres && order != Chained {
+		times, err := s.pageTimes(ctx, w, order, after, limit)
+		if err != nil {
+			return api.List[Entry]{}, err
+		}
+		w.add(in("at", slices.Compact(times)))
+	}
+	direction, beyond := order.direction()
+	sort := fmt.Sprintf("at%[1]s, gateway%[1]s, seq%[1]s, branch%[1]s", direction)
+	if order == Chained {
+		sort = "seq"
+		w.add("NOT withdrawn AND seq > ?", cmp.Or(after, &position{}).seq)
 	} else if after != nil {
 		// The first condition is the one that the indexes can use.
 		w.add("at "+beyond+"= ? AND (at, gateway, seq, branch) "+beyond+" (?, ?, ?, ?)", after.at, after.at, after.gateway, after.seq, after.branch)
 	}
-	args := w.args
-	if s.postgres {
-		// The best plan depends on how common the values are, so it must not be cached.
-		args = append([]any{pgx.QueryExecModeExec}, args...)
-	}
 	found, err := list(ctx, s.reader, limit, func(e *Entry) []any {
 		return []any{&e.Gateway, &e.at, &e.gateway, &e.seq, &e.branch, timeColumn{&e.ReceivedAt}, &e.Withdrawn, &e.Damaged, &e.Line}
 	}, `SELECT (SELECT name FROM gateways WHERE id = gateway), at, gateway, seq, branch, received_at, withdrawn, damaged, line
-		FROM entries`+w.String()+" ORDER BY "+sort, args...)
+		FROM entries`+w.String()+" ORDER BY "+sort, s.arguments(w)...)
 	for i := range found.Items {
 		e := &found.Items[i]
 		e.Seq, e.Branch, e.Entry.Entry = e.seq, e.branch, []byte(e.Line)

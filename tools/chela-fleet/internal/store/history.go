@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 
@@ -32,9 +33,7 @@ func (s *Store) History(ctx context.Context, f api.HistoryFilter) (api.List[api.
 
 // list returns a query's rows up to a caller's limit, and says whether there were more.
 func list[T any](ctx context.Context, q querier, limit int, fields func(*T) []any, query string, args ...any) (api.List[T], error) {
-	if limit == 0 {
-		limit = defaultLimit
-	} else if limit < 0 || limit > MaxLimit {
+	if limit = cmp.Or(limit, defaultLimit); limit < 0 || limit > MaxLimit {
 		return api.List[T]{}, api.Invalid("the limit is %d; give one from 1 to %d", limit, MaxLimit)
 	}
 	rows, err := all(ctx, q, fields, query+" LIMIT "+strconv.Itoa(limit+1), args...)

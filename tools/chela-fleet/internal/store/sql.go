@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -108,13 +109,13 @@ type where struct {
 	args       []any
 }
 
-// add takes a condition with a ? for each argument.
+// add takes a condition with a ? for each argument. A copy of w is not changed.
 func (w *where) add(condition string, args ...any) {
 	for _, arg := range args {
-		w.args = append(w.args, arg)
+		w.args = append(slices.Clip(w.args), arg)
 		condition = strings.Replace(condition, "?", "$"+strconv.Itoa(len(w.args)), 1)
 	}
-	w.conditions = append(w.conditions, condition)
+	w.conditions = append(slices.Clip(w.conditions), condition)
 }
 
 func (w *where) String() string {

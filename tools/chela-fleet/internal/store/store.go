@@ -70,7 +70,12 @@ func (s *Store) openPostgres(address string) error {
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
 	}
-	s.writer, s.reader = pool{stdlib.OpenDB(*config)}, pool{stdlib.OpenDB(*config)}
+	// A replica whose host dies in a transaction would otherwise hold its locks until TCP gave up, hours later.
+	releaseLocks := stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, "SET idle_in_transaction_session_timeout = '20s'")
+		return err
+	})
+	s.writer, s.reader = pool{stdlib.OpenDB(*config, releaseLocks)}, pool{stdlib.OpenDB(*config)}
 	s.writer.SetMaxOpenConns(writers)
 	s.reader.SetMaxOpenConns(readers)
 	return nil

@@ -86,15 +86,15 @@ CREATE TABLE entries (
 );
 -- Each index gives its matches in order of time. The columns after at let it test the other common
 -- filters without reading a row, which is what keeps a rare combination of common values quick.
-CREATE INDEX entries_by_time    ON entries (at, gateway);
-CREATE INDEX entries_by_gateway ON entries (gateway, at);
+CREATE INDEX entries_by_time    ON entries (at, gateway, kind, tool, agent, sender);
+CREATE INDEX entries_by_gateway ON entries (gateway, at, kind, tool, agent, sender);
 CREATE INDEX entries_by_kind    ON entries (kind, at, gateway, tool, agent, sender);
 CREATE INDEX entries_by_tool    ON entries (tool, at, gateway, kind, agent, sender);
 CREATE INDEX entries_by_agent   ON entries (agent, at, gateway, kind, tool, sender);
 CREATE INDEX entries_by_sender  ON entries (sender, at, gateway, kind, tool, agent);
-CREATE INDEX entries_by_session ON entries (session, at);
+CREATE INDEX entries_by_session ON entries (session, at, gateway, kind, tool, sender);
 CREATE INDEX entries_by_run     ON entries (run);
-CREATE INDEX entries_by_rule    ON entries (rule, at, gateway, kind, tool) WHERE rule <> 0;
+CREATE INDEX entries_by_rule    ON entries (rule, at, gateway, kind, tool, agent, sender) WHERE rule <> 0;
 CREATE INDEX entries_withdrawn  ON entries (at) WHERE withdrawn;
 
 -- announce_at is when to try next to announce the alert, or zero once that is done.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/chela/chela/kernel/internal/config"
@@ -40,6 +41,8 @@ type Broker struct {
 	ledger   *ledger.Ledger
 	redactor *redact.Live
 	audience Audience
+	// asking also counts the requests that are still on their way to the disk.
+	asking atomic.Int32
 
 	mu      sync.Mutex
 	waiting map[string]*waiter
@@ -70,7 +73,8 @@ func (b *Broker) Attended(run identity.Run) bool { return b.audience.Attended(ru
 func (b *Broker) Ask(ctx context.Context, run identity.Run, entry ledger.Entry, request Request) (id string, _ Answer, _ error) {
 	w := &waiter{Pending: b.show(run, entry, request), request: request, entry: entry, settled: make(chan settlement, 1)}
 	w.entry.Kind, w.entry.Approval, w.entry.Reason = ledger.Asked, w.ID, w.Text()
-	if len(b.List()) >= maxPending {
+	defer b.asking.Add(-1)
+	if b.asking.Add(1) > maxPending {
 		return "", Answer{}, fmt.Errorf("%d approvals are already waiting, which is the limit", maxPending)
 	}
 	if err := b.store.Commit(b.ledger.Op(w.entry)); err != nil {

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/chela/chela/tools/fake/openai"
+	"github.com/chela/chela/tools/fake/telegram"
 )
 
 func repeated(item string, n int) string { return strings.Join(slices.Repeat([]string{item}, n), ",") }
@@ -102,4 +103,27 @@ func TestLimitsOfTools(t *testing.T) {
 		return openai.CallTool("sessions_send", fmt.Sprintf(`{"sessionKey": "agent:main:hop%d", "message": "pass it on", "timeoutSeconds": 600}`, hops))
 	})
 	wantText(t, h.ask("pass it on"), "12 turns in a row")
+}
+
+func TestLimitsOfPromptsAndSubagents(t *testing.T) {
+	t.Parallel()
+	a := assistant{newHome(t), telegram.New(t), openai.New(t, obey)}
+	a.setUp(`agents: {defaults: {heartbeat: {every: "1s"}, subagents: {maxChildrenPerAgent: 2}}},`)
+	a.write("AGENTS.md", strings.Repeat("¤", 30_000))
+	a.write("USER.md", strings.Repeat("§", 5000))
+	a.write("SOUL.md", strings.Repeat("¶", 1<<20+1))
+	a.write("HEARTBEAT.md", strings.Repeat("x", 16<<10+1))
+	a.start()
+	a.says(1, "hello", "echo")
+	system := a.model.Next().System()
+	if agents, user := strings.Count(system, "¤"), strings.Count(system, "§"); agents == 0 || agents > 20_000 || user == 0 || user > 4000 || strings.Contains(system, "¶") {
+		t.Errorf("the prompt has %d characters of AGENTS.md and %d of USER.md, or some of SOUL.md", agents, user)
+	}
+	eventually(t, "the checklist is refused", func() bool { return strings.Contains(a.Log(), "HEARTBEAT.md") })
+
+	a.holdOn("patience")
+	for _, reply := range []string{"has started", "has started", "already has 2 subagents"} {
+		a.says(1, `call sessions_spawn {"task": "patience"}`, reply)
+	}
+	a.kill()
 }

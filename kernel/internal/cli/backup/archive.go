@@ -73,7 +73,7 @@ func (r *Report) note(format string, args ...any) {
 // staysPut reports whether a name in the state folder belongs to the installation as it runs now.
 // Such a file is neither backed up nor replaced.
 func staysPut(name string) bool {
-	return slices.Contains([]string{"gateway.lock", "gateway.json", "gateway.secret", "logs", "outbox", asideFolder, markerFile}, name)
+	return slices.Contains([]string{"gateway.lock", "gateway.json", "gateway.secret", "logs", "run", "outbox", asideFolder, markerFile}, name)
 }
 
 // within returns a path as seen from a folder, if it is that folder or in it.

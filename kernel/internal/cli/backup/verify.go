@@ -77,12 +77,7 @@ func examine(ctx context.Context, state string, report *Report) error {
 		return err
 	})
 	if errors.Is(err, store.ErrDamaged) {
-		return fmt.Errorf("the database was damaged when it was copied; an earlier backup may have a sound one (%s)", firstLine(err))
+		return fmt.Errorf("the database was damaged when it was copied; an earlier backup may have a sound one (%s)", strings.TrimSuffix(err.Error(), ": "+store.ErrDamaged.Error()))
 	}
 	return err
-}
-
-func firstLine(err error) string {
-	text, _, _ := strings.Cut(strings.TrimSuffix(err.Error(), ": "+store.ErrDamaged.Error()), "\n")
-	return text
 }

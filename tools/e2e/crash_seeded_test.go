@@ -252,7 +252,9 @@ func (m *mayhem) checkTools() {
 			delete(open, entry.Run+" "+entry.Call)
 		}
 	}
-	if len(open) > 0 {
+	// A turn that is given up after five restarts never learns how its last calls ended.
+	gaveUp := slices.ContainsFunc(m.people, func(p *talker) bool { return strings.Contains(strings.Join(p.heard, " "), "given it up") })
+	if len(open) > 0 && !gaveUp {
 		m.t.Errorf("the ledger has no outcome for the calls %q", slices.Sorted(maps.Keys(open)))
 	}
 	ran := map[string]bool{}

@@ -24,7 +24,7 @@ const (
 
 var (
 	// ErrDamaged means that the database's file is corrupt.
-	ErrDamaged = errors.New("the database is damaged; `chela restore` puts a backup in its place, and sets it aside")
+	ErrDamaged = errors.New("the database is damaged; `chela restore` brings it back from a backup, and sets this one aside")
 	// ErrStorage means that the disk or another process refused a read or a write, which may work later.
 	ErrStorage = errors.New("check that its disk has room and can be written to")
 )

@@ -46,7 +46,25 @@ type Model struct {
 	Reasoning     bool
 	// Compat is the model's compat object from the config, or nil.
 	Compat json.RawMessage
+	// Thinking is empty when nobody has chosen a level, and Reasoning decides.
+	Thinking Thinking
 }
+
+// Thinking says how hard a model is to think. A level that the model lacks is no error: ask for the
+// nearest. Levels may be added, and one that a plugin does not know counts as ThinkAdaptive.
+type Thinking string
+
+// The levels, from least to most. ThinkAdaptive turns thinking on and leaves the amount to the model.
+const (
+	ThinkOff      Thinking = "off"
+	ThinkMinimal  Thinking = "minimal"
+	ThinkLow      Thinking = "low"
+	ThinkMedium   Thinking = "medium"
+	ThinkHigh     Thinking = "high"
+	ThinkXHigh    Thinking = "xhigh"
+	ThinkMax      Thinking = "max"
+	ThinkAdaptive Thinking = "adaptive"
+)
 
 // Role says who wrote a message.
 type Role string

@@ -41,7 +41,7 @@ func TestRequestAndResponseArriveWhole(t *testing.T) {
 	calls := []model.ToolCall{{ID: "1", Name: "read", Arguments: "{", Replay: []byte(`1`)}}
 	req := model.Request{
 		Provider: model.Provider{ID: "p", API: "api", BaseURL: "u", APIKey: "k", Headers: map[string]string{"a": "b"}, Timeout: time.Second},
-		Model:    model.Model{ID: "m", ContextWindow: 9, Reasoning: true, Compat: []byte(`{}`)},
+		Model:    model.Model{ID: "m", ContextWindow: 9, Reasoning: true, Compat: []byte(`{}`), Thinking: model.ThinkLow},
 		Messages: []model.Message{
 			{Role: model.RoleUser, Text: "hi", Images: []sdk.Image{{MediaType: "image/png", Data: []byte{1}}}},
 			{Role: model.RoleAssistant, Reasoning: "hm", ToolCalls: calls, Replay: []byte(`2`)},

@@ -65,7 +65,7 @@ func generateRequest(req model.Request) *pluginv1.GenerateRequest {
 	p, m := req.Provider, req.Model
 	return &pluginv1.GenerateRequest{
 		Provider: &pluginv1.Provider{Id: p.ID, Api: p.API, BaseUrl: p.BaseURL, ApiKey: p.APIKey, Headers: p.Headers, TimeoutMs: p.Timeout.Milliseconds()},
-		Model:    &pluginv1.Model{Id: m.ID, ContextWindow: m.ContextWindow, Reasoning: m.Reasoning, CompatJson: m.Compat},
+		Model:    &pluginv1.Model{Id: m.ID, ContextWindow: m.ContextWindow, Reasoning: m.Reasoning, CompatJson: m.Compat, Thinking: string(m.Thinking)},
 		System:   req.System,
 		Messages: wire.Map(req.Messages, modelMessage),
 		Tools: wire.Map(req.Tools, func(t model.Tool) *pluginv1.ToolDefinition {

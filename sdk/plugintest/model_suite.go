@@ -62,6 +62,7 @@ func (h *Host) modelChecks(newProvider func(*testing.T, Script) model.Provider) 
 	checks := []check{
 		{"answers", with(greeting, (*trial).answers)},
 		{"takes any valid history", with(greeting, (*trial).takesHistories)},
+		{"takes any thinking level", with(greeting, (*trial).takesLevels)},
 		{"takes calls concurrently", with(greeting, func(tr *trial, ctx context.Context) error {
 			return concurrently(func() error { return tr.answers(ctx) })
 		})},
@@ -115,6 +116,16 @@ func (tr *trial) takesHistories(ctx context.Context) error {
 	tr.req.System, tr.req.Tools, tr.req.Messages = "", nil, []model.Message{user}
 	if err := tr.answers(ctx); err != nil {
 		return fmt.Errorf("given no system prompt and no tools: %w", err)
+	}
+	return nil
+}
+
+func (tr *trial) takesLevels(ctx context.Context) error {
+	for _, level := range []model.Thinking{model.ThinkOff, model.ThinkMinimal, model.ThinkMax, model.ThinkAdaptive} {
+		tr.req.Model.Thinking = level
+		if err := tr.answers(ctx); err != nil {
+			return fmt.Errorf("given the level %s: %w", level, err)
+		}
 	}
 	return nil
 }

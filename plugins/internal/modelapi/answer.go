@@ -48,19 +48,37 @@ type layout struct {
 // Answer gathers an answer that arrives as a series of parts, and passes its words on as they come.
 type Answer struct {
 	model.Response
-	// Done is set when the stream has marked its end, and Filtered if it withheld the answer.
-	Done, Filtered bool
+	// Done is set when the stream has marked its end, Whole when it has said that only that mark is
+	// left to come, and Filtered if it withheld the answer.
+	Done, Whole, Filtered bool
+	// Awaited counts the calls that have been announced, and are opened only when they are whole.
+	Awaited int
 
 	out       model.Stream
 	layout    layout
 	arguments []*strings.Builder
 	size      int
-	wroteText bool
+	text      TagFilter
 }
 
 // NewAnswer starts the answer to a request that was sent with those quirks.
 func (c *Call) NewAnswer(out model.Stream, sent Quirks) *Answer {
-	return &Answer{out: out, layout: layout{API: c.Provider.API, Fresh: sent&ForgetReasoning != 0}}
+	a := &Answer{out: out, layout: layout{API: c.Provider.API, Fresh: sent&ForgetReasoning != 0}}
+	a.text.Out = measured{a}
+	return a
+}
+
+// measured passes words on, and counts them in the open part.
+type measured struct{ *Answer }
+
+func (m measured) Text(words string) {
+	m.out.Text(words)
+	m.part(Text).Size += len(words)
+}
+
+func (m measured) Reasoning(words string) {
+	m.out.Reasoning(words)
+	m.part(Reasoning).Size += len(words)
 }
 
 // Open starts a part.
@@ -69,33 +87,40 @@ func (a *Answer) Open(kind Kind) {
 	a.size += PartOverhead
 }
 
-// OpenCall starts a tool call.
-func (a *Answer) OpenCall(id, name string) {
+// OpenCall starts a tool call, and returns its number.
+func (a *Answer) OpenCall(id, name string) int {
+	a.text.Flush()
 	a.Open(ToolCall)
 	a.ToolCalls = append(a.ToolCalls, model.ToolCall{ID: id, Name: name})
 	a.arguments = append(a.arguments, new(strings.Builder))
 	a.size += len(id) + len(name)
+	return len(a.arguments) - 1
 }
 
-// Write adds to the open part, or to a new one if that is of another kind. The words of a call are
-// its arguments.
+// WriteCall adds to the arguments of a call.
+func (a *Answer) WriteCall(number int, arguments string) {
+	if a.size += len(arguments); a.size <= MaxAnswerBytes {
+		a.arguments[number].WriteString(arguments)
+	}
+}
+
+// CloseCall ends a call. If no arguments have been written, it has these, or else none.
+func (a *Answer) CloseCall(number int, arguments string) {
+	if a.arguments[number].Len() == 0 {
+		a.WriteCall(number, cmp.Or(arguments, "{}"))
+	}
+}
+
+// Write adds to the open part, or to a new one if that is of another kind.
 func (a *Answer) Write(kind Kind, words string) {
 	if a.size += len(words); words == "" || a.size > MaxAnswerBytes {
 		return
 	}
-	switch kind {
-	case ToolCall:
-		if n := len(a.arguments); n > 0 {
-			a.arguments[n-1].WriteString(words)
-		}
-		return
-	case Text:
-		a.wroteText = true
-		a.out.Text(words)
-	default:
-		a.out.Reasoning(words)
+	if kind == Text {
+		a.text.Write(words)
+	} else {
+		measured{a}.Reasoning(words)
 	}
-	a.part(kind).Size += len(words)
 }
 
 // Seal adds to the seal of the open part.
@@ -114,11 +139,15 @@ func (a *Answer) part(kind Kind) *Part {
 }
 
 // Gather decodes each piece of a stream as an Event and hands it to add, until the answer is Done.
+// A stream that closes without that mark is good if the answer is Whole, or has calls and all are complete.
 func Gather[Event any](a *Answer, stream iter.Seq2[[]byte, error], add func(*Event) error) (none model.Response, _ error) {
 	began := false
 	for data, err := range stream {
 		if err != nil {
 			return none, err
+		}
+		if began && string(data) == "[DONE]" {
+			return a.finish()
 		}
 		var event Event
 		if err := json.Unmarshal(data, &event); err != nil && began {
@@ -140,13 +169,18 @@ func Gather[Event any](a *Answer, stream iter.Seq2[[]byte, error], add func(*Eve
 	if !began {
 		return none, ErrWrongFormat
 	}
+	unfinished := func(arguments *strings.Builder) bool { return !json.Valid([]byte(arguments.String())) }
+	if a.Whole || len(a.arguments) > 0 && a.Awaited == 0 && !slices.ContainsFunc(a.arguments, unfinished) {
+		return a.finish()
+	}
 	return none, ErrCutOff
 }
 
 func (a *Answer) finish() (model.Response, error) {
+	a.text.Flush()
 	if a.Filtered {
 		// The calls of an answer that the provider stopped may be unfinished or unwanted.
-		if a.ToolCalls = nil; !a.wroteText {
+		if a.ToolCalls = nil; !a.text.WroteText() {
 			return model.Response{}, ErrFiltered
 		}
 	}

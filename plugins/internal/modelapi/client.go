@@ -48,7 +48,10 @@ type Client struct {
 	learned sync.Map
 }
 
-type route struct{ baseURL, model string }
+type route struct {
+	baseURL, model string
+	thinking       model.Thinking
+}
 
 // Call is one request on its way to one provider.
 type Call struct {
@@ -66,7 +69,10 @@ const (
 	OmitTemperature Quirks = 1 << iota
 	// ForgetReasoning is about one conversation, and so is not remembered for the model.
 	ForgetReasoning
-	OwnQuirk
+	firstThinkingStep
+	// thinkingSteps has a bit for each refusal of a level. No level is more than four steps from none.
+	thinkingSteps = OwnQuirk - firstThinkingStep
+	OwnQuirk      = firstThinkingStep << 4
 )
 
 // Exchange is how an API writes one request and reads its answer.
@@ -94,7 +100,7 @@ func (c *Client) Call(request *model.Request) (*Call, error) {
 
 // Do sends the request, again with each correction that the server asks for, and reads the answer.
 func (c *Call) Do(ctx context.Context, e Exchange) (model.Response, error) {
-	key := route{c.Provider.BaseURL, c.Model.ID}
+	key := route{c.Provider.BaseURL, c.Model.ID, c.Model.Thinking}
 	stored, _ := c.client.learned.Load(key)
 	known, _ := stored.(Quirks)
 	// Each round adds a quirk, and there are only a few.
@@ -111,6 +117,9 @@ func (c *Call) Do(ctx context.Context, e Exchange) (model.Response, error) {
 		if refused.status == http.StatusBadRequest || refused.status == http.StatusUnprocessableEntity {
 			if asked = e.Correct(refused); refused.Mentions("temperature") && refused.Mentions("unsupported", "not support", "deprecated") {
 				asked |= OmitTemperature
+			}
+			if asked&^tried == 0 {
+				asked = c.nextThinking(refused, tried)
 			}
 		}
 		if asked&^tried == 0 {

@@ -67,8 +67,8 @@ func (c *client) generate(ctx context.Context, request *model.Request, out model
 			return 0
 		},
 		Read: func(body io.Reader, sent modelapi.Quirks, _ func()) (model.Response, error) {
-			answer := call.NewAnswer(out, sent)
-			return modelapi.Gather(answer, modelapi.Events(body), func(e *event) error { return e.addTo(answer) })
+			answer, calls := call.NewAnswer(out, sent), map[int]openCall{}
+			return modelapi.Gather(answer, modelapi.Events(body), func(e *event) error { return e.addTo(answer, calls) })
 		},
 	})
 }

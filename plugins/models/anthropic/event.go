@@ -7,9 +7,10 @@ import (
 	"github.com/chela/chela/plugins/internal/modelapi"
 )
 
-// event is one event of a stream. Blocks arrive one after another, so their indexes are not needed.
+// event is one event of a stream.
 type event struct {
 	Type    string `json:"type"`
+	Index   int    `json:"index"`
 	Message struct {
 		Usage usage `json:"usage"`
 	} `json:"message"`
@@ -21,15 +22,16 @@ type event struct {
 
 // piece is the start of a block, or a delta.
 type piece struct {
-	Type        string `json:"type"`
-	ID          string `json:"id"`
-	Name        string `json:"name"`
-	Text        string `json:"text"`
-	Thinking    string `json:"thinking"`
-	Signature   string `json:"signature"`
-	Data        string `json:"data"`
-	PartialJSON string `json:"partial_json"`
-	StopReason  string `json:"stop_reason"`
+	Type        string         `json:"type"`
+	ID          string         `json:"id"`
+	Name        string         `json:"name"`
+	Input       modelapi.Loose `json:"input"`
+	Text        string         `json:"text"`
+	Thinking    string         `json:"thinking"`
+	Signature   string         `json:"signature"`
+	Data        string         `json:"data"`
+	PartialJSON string         `json:"partial_json"`
+	StopReason  string         `json:"stop_reason"`
 }
 
 type usage struct {
@@ -39,7 +41,15 @@ type usage struct {
 	CacheWrite int64 `json:"cache_creation_input_tokens"`
 }
 
-func (e *event) addTo(a *modelapi.Answer) error {
+// openCall is a call whose block has not ended. Servers that imitate the API may interleave such
+// blocks, or send all of the input at the start.
+type openCall struct {
+	number int
+	input  string
+}
+
+// addTo keeps calls by the index of their blocks.
+func (e *event) addTo(a *modelapi.Answer, calls map[int]openCall) error {
 	switch e.Type {
 	case "message_start":
 		e.Message.Usage.addTo(a)
@@ -52,14 +62,23 @@ func (e *event) addTo(a *modelapi.Answer) error {
 		case "redacted_thinking":
 			a.Open(modelapi.Hidden)
 		case "tool_use":
-			a.OpenCall(e.Block.ID, e.Block.Name)
+			calls[e.Index] = openCall{a.OpenCall(e.Block.ID, e.Block.Name), string(e.Block.Input)}
 		}
 		e.Block.addTo(a)
 	case "content_block_delta":
 		e.Delta.addTo(a)
+		if call, ok := calls[e.Index]; ok {
+			a.WriteCall(call.number, e.Delta.PartialJSON)
+		}
+	case "content_block_stop":
+		if call, ok := calls[e.Index]; ok {
+			a.CloseCall(call.number, call.input)
+			delete(calls, e.Index)
+		}
 	case "message_delta":
 		e.Usage.addTo(a)
 		reason := e.Delta.StopReason
+		a.Whole = reason != ""
 		a.Truncated, a.Filtered = reason == "max_tokens" || reason == "model_context_window_exceeded", reason == "refusal"
 	case "message_stop":
 		a.Done = true
@@ -72,7 +91,6 @@ func (e *event) addTo(a *modelapi.Answer) error {
 func (p *piece) addTo(a *modelapi.Answer) {
 	a.Write(modelapi.Text, p.Text)
 	a.Write(modelapi.Reasoning, p.Thinking)
-	a.Write(modelapi.ToolCall, p.PartialJSON)
 	a.Seal(modelapi.Reasoning, p.Signature)
 	a.Seal(modelapi.Hidden, p.Data)
 }

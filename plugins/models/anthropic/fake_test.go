@@ -24,7 +24,8 @@ type body struct {
 		Type   string
 		Budget int `json:"budget_tokens"`
 	}
-	Tools []struct {
+	Output struct{ Effort string } `json:"output_config"`
+	Tools  []struct {
 		Schema object `json:"input_schema"`
 	}
 	System   []block

@@ -26,6 +26,7 @@ type request struct {
 	MaxTokens   int64     `json:"max_tokens"`
 	Temperature *float64  `json:"temperature,omitempty"`
 	Thinking    thinking  `json:"thinking,omitzero"`
+	Output      output    `json:"output_config,omitzero"`
 	Tools       []tool    `json:"tools,omitempty"`
 	System      []block   `json:"system,omitempty"`
 	Messages    []message `json:"messages"`
@@ -35,6 +36,10 @@ type thinking struct {
 	Type    string `json:"type"`
 	Display string `json:"display,omitempty"`
 	Budget  int64  `json:"budget_tokens,omitempty"`
+}
+
+type output struct {
+	Effort model.Thinking `json:"effort"`
 }
 
 type tool struct {
@@ -73,12 +78,7 @@ type image struct {
 
 func (c *client) body(call *modelapi.Call, rules modelapi.SchemaRules, q modelapi.Quirks) request {
 	body := request{Model: call.Model.ID, Stream: true, MaxTokens: cmp.Or(call.MaxTokens, defaultMaxTokens), Messages: messages(call, q)}
-	switch {
-	case call.Model.Reasoning && q&budgetThinking == 0:
-		body.Thinking = thinking{Type: "adaptive", Display: "summarized"}
-	case call.Model.Reasoning && body.MaxTokens/2 >= minThinkingBudget:
-		body.Thinking = thinking{Type: "enabled", Budget: body.MaxTokens / 2}
-	case call.Temperature != nil && q&modelapi.OmitTemperature == 0:
+	if thinks := body.think(call.Thinking(q), q); !thinks && call.Temperature != nil && q&modelapi.OmitTemperature == 0 {
 		// It cannot go with thinking, and its range is half of the one that clients know from OpenAI.
 		body.Temperature = new(min(*call.Temperature, 1))
 	}
@@ -98,6 +98,28 @@ func (c *client) body(call *modelapi.Call, rules modelapi.SchemaRules, q modelap
 		}
 	}
 	return body
+}
+
+// think reports whether it has turned thinking on.
+func (r *request) think(level model.Thinking, q modelapi.Quirks) bool {
+	switch {
+	case level == model.ThinkOff:
+		r.Thinking.Type = "disabled"
+	case level == "":
+	case q&budgetThinking == 0:
+		r.Thinking = thinking{Type: "adaptive", Display: "summarized"}
+		if level == model.ThinkMinimal {
+			r.Output.Effort = model.ThinkLow
+		} else if level != model.ThinkAdaptive {
+			r.Output.Effort = level
+		}
+		return true
+	case r.MaxTokens/2 >= minThinkingBudget:
+		budgets := map[model.Thinking]int64{model.ThinkMinimal: minThinkingBudget, model.ThinkLow: 2048, model.ThinkMedium: 8192}
+		r.Thinking = thinking{Type: "enabled", Budget: min(cmp.Or(budgets[level], r.MaxTokens), r.MaxTokens/2)}
+		return true
+	}
+	return false
 }
 
 func messages(call *modelapi.Call, q modelapi.Quirks) (list []message) {

@@ -14,11 +14,8 @@ import (
 	"github.com/chela/chela/sdk/model"
 )
 
-const (
-	// defaultContext replaces Ollama's default of 4,096 tokens, which one tool result can fill.
-	defaultContext = 32768
-	omitThink      = modelapi.OwnQuirk
-)
+// defaultContext replaces Ollama's default of 4,096 tokens, which one tool result can fill.
+const defaultContext = 32768
 
 type client struct {
 	modelapi.Client
@@ -43,7 +40,8 @@ func Plugin() sdk.Plugin {
 
 type request struct {
 	Model string `json:"model"`
-	Think bool   `json:"think,omitempty"`
+	// Think is a boolean, a level or nil.
+	Think any `json:"think,omitempty"`
 	// Truncate and Shift are sent as false. Each would drop part of the conversation without a word.
 	Truncate bool `json:"truncate"`
 	Shift    bool `json:"shift"`
@@ -97,13 +95,8 @@ func (c *client) generate(ctx context.Context, request *model.Request, out model
 		return none, err
 	}
 	return call.Do(ctx, modelapi.Exchange{
-		Body: func(q modelapi.Quirks) any { return c.body(request, rules, q) },
-		Correct: func(r *modelapi.Refusal) modelapi.Quirks {
-			if r.Mentions("does not support thinking") {
-				return omitThink
-			}
-			return 0
-		},
+		Body:    func(q modelapi.Quirks) any { return c.body(request, rules, call.Thinking(q)) },
+		Correct: func(*modelapi.Refusal) modelapi.Quirks { return 0 },
 		Read: func(body io.Reader, sent modelapi.Quirks, _ func()) (model.Response, error) {
 			answer := call.NewAnswer(out, sent)
 			return modelapi.Gather(answer, modelapi.Lines(body), func(c *chunk) error { return c.addTo(answer) })
@@ -111,8 +104,22 @@ func (c *client) generate(ctx context.Context, request *model.Request, out model
 	})
 }
 
-func (c *client) body(r *model.Request, rules modelapi.SchemaRules, q modelapi.Quirks) request {
-	body := request{Model: r.Model.ID, Think: r.Model.Reasoning && q&omitThink == 0}
+func think(level model.Thinking) any {
+	switch level {
+	case "":
+		return nil
+	case model.ThinkOff, model.ThinkAdaptive:
+		return level == model.ThinkAdaptive
+	case model.ThinkMinimal:
+		return model.ThinkLow
+	case model.ThinkXHigh:
+		return model.ThinkHigh
+	}
+	return level
+}
+
+func (c *client) body(r *model.Request, rules modelapi.SchemaRules, level model.Thinking) request {
+	body := request{Model: r.Model.ID, Think: think(level)}
 	body.Options.Context, body.Options.MaxTokens, body.Options.Temperature = cmp.Or(r.Model.ContextWindow, defaultContext), r.MaxTokens, r.Temperature
 	for _, t := range r.Tools {
 		tool := function{Type: "function"}
@@ -145,10 +152,10 @@ func (c *chunk) addTo(a *modelapi.Answer) error {
 	a.Write(modelapi.Text, c.Message.Content)
 	// Each call comes whole, in any chunk, and the last chunk does not repeat it.
 	for _, call := range c.Message.ToolCalls {
-		a.OpenCall(call.ID, call.Function.Name)
-		if modelapi.Present(call.Function.Arguments) {
-			a.Write(modelapi.ToolCall, string(call.Function.Arguments))
+		if !modelapi.Present(call.Function.Arguments) {
+			call.Function.Arguments = nil
 		}
+		a.CloseCall(a.OpenCall(call.ID, call.Function.Name), string(call.Function.Arguments))
 	}
 	a.Done, a.Truncated, a.Usage = c.Done, c.DoneReason == "length", sdk.Usage{Input: c.Input, Output: c.Output}
 	return nil

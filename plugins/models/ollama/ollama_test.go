@@ -17,7 +17,7 @@ type object = provider.Object
 
 // body has the types that Ollama decodes into, so arguments that are not an object are refused.
 type body struct {
-	Think           bool
+	Think           any
 	Truncate, Shift *bool
 	Options         struct {
 		Context int `json:"num_ctx"`
@@ -51,7 +51,7 @@ func follow(script plugintest.Script) func(provider.Reply, body) {
 			r.Refuse(refusal.status, object{"error": refusal.text})
 			return
 		}
-		if b.Think {
+		if b.Think == true {
 			r.Line(object{"message": object{"thinking": "Hmm."}})
 		}
 		for _, text := range script.Text {
@@ -100,7 +100,7 @@ func TestThinkingImagesAndResultsGoBack(t *testing.T) {
 
 func TestAModelThatCannotThinkStillAnswers(t *testing.T) {
 	server := start(t, func(r provider.Reply, b body) {
-		if b.Think {
+		if b.Think != nil {
 			r.Refuse(http.StatusBadRequest, object{"error": `"m1" does not support thinking`})
 		} else {
 			follow(plugintest.Script{Text: []string{"Hello"}})(r, b)

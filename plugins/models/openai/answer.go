@@ -18,7 +18,7 @@ import (
 // answer gathers the chunks of one response, and passes text on as it comes.
 type answer struct {
 	out   model.Stream
-	text  thinkFilter
+	text  modelapi.TagFilter
 	calls callAssembler
 	kept  keeper
 	usage sdk.Usage
@@ -30,7 +30,9 @@ type answer struct {
 	ended bool
 }
 
-func newAnswer(out model.Stream) *answer { return &answer{out: out, text: thinkFilter{out: out}} }
+func newAnswer(out model.Stream) *answer {
+	return &answer{out: out, text: modelapi.TagFilter{Out: out}}
+}
 
 // read consumes a body, whose kind it tells from the first byte since servers mislabel it.
 // It calls finishing when only the token counts are left to come.
@@ -52,7 +54,7 @@ func (a *answer) read(body io.Reader, finishing func()) error {
 	if err != nil {
 		return err
 	}
-	a.text.flush()
+	a.text.Flush()
 
 	hasCalls := len(a.calls.list) > 0
 	switch {
@@ -60,7 +62,7 @@ func (a *answer) read(body io.Reader, finishing func()) error {
 		return modelapi.ErrWrongFormat
 	case a.finishReason == "error":
 		return modelapi.ErrCutOff
-	case a.finishReason == "content_filter" && !a.text.wroteText && !hasCalls:
+	case a.finishReason == "content_filter" && !a.text.WroteText() && !hasCalls:
 		return modelapi.ErrFiltered
 	case a.finishReason != "" || a.ended || hasCalls && a.calls.complete():
 		return nil
@@ -177,7 +179,7 @@ func (a *answer) addDelta(d *delta) error {
 	if reasoning != "" {
 		a.out.Reasoning(reasoning)
 	}
-	a.text.write(text)
+	a.text.Write(text)
 	return nil
 }
 

@@ -12,6 +12,7 @@ type dialect struct {
 	MaxTokensField           string `json:"maxTokensField"`
 	DeveloperRole            bool   `json:"supportsDeveloperRole"`
 	Temperature              bool   `json:"supportsTemperature"`
+	ReasoningEffort          bool   `json:"supportsReasoningEffort"`
 	Tools                    bool   `json:"supportsTools"`
 	UsageInStreaming         bool   `json:"supportsUsageInStreaming"`
 	PromptCacheKey           bool   `json:"supportsPromptCacheKey"`
@@ -32,7 +33,7 @@ const (
 )
 
 func dialectFor(c *modelapi.Call) (dialect, error) {
-	d := dialect{MaxTokensField: fieldMaxTokens, Temperature: true, Tools: true, UsageInStreaming: true}
+	d := dialect{MaxTokensField: fieldMaxTokens, Temperature: true, ReasoningEffort: true, Tools: true, UsageInStreaming: true}
 	switch host := c.Endpoint.Hostname(); {
 	case host == "api.openai.com":
 		d.MaxTokensField, d.PromptCacheKey = fieldMaxCompletionTokens, true

@@ -25,7 +25,7 @@ func TestHostedProvidersGetTheirDialect(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		body, err := json.Marshal(chatBody(c.Request, d, 0, &modelapi.Schemas{}))
+		body, err := json.Marshal(chatBody(c, d, 0, &modelapi.Schemas{}))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -50,7 +50,7 @@ func (c *client) complete(ctx context.Context, request *model.Request, out model
 		return none, err
 	}
 	return call.Do(ctx, modelapi.Exchange{
-		Body:    func(q modelapi.Quirks) any { return chatBody(request, d, q, &c.schemas) },
+		Body:    func(q modelapi.Quirks) any { return chatBody(call, d, q, &c.schemas) },
 		Correct: quirksAskedFor,
 		Read: func(body io.Reader, _ modelapi.Quirks, finishing func()) (model.Response, error) {
 			answer := newAnswer(out)

@@ -71,8 +71,9 @@ type imageURL struct {
 // unsignedCall is Google's stand-in for the signature of a call that another model made.
 const unsignedCall = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
 
-func chatBody(request *model.Request, d dialect, q modelapi.Quirks, schemas *modelapi.Schemas) chatRequest {
-	body := chatRequest{Model: request.Model.ID, Stream: true, Messages: d.messages(request)}
+func chatBody(call *modelapi.Call, d dialect, q modelapi.Quirks, schemas *modelapi.Schemas) chatRequest {
+	request := call.Request
+	body := chatRequest{Model: request.Model.ID, Stream: true, Messages: d.messages(request), ReasoningEffort: d.effort(call.Thinking(q))}
 	if d.UsageInStreaming && q&omitStreamOptions == 0 {
 		body.StreamOptions = json.RawMessage(`{"include_usage":true}`)
 	}
@@ -97,6 +98,17 @@ func chatBody(request *model.Request, d dialect, q modelapi.Quirks, schemas *mod
 		}
 	}
 	return body
+}
+
+// effort is empty when the server is left to choose.
+func (d dialect) effort(level model.Thinking) string {
+	switch {
+	case !d.ReasoningEffort || level == model.ThinkAdaptive:
+		return ""
+	case level == model.ThinkOff:
+		return "none"
+	}
+	return string(level)
 }
 
 // cacheKey hides the key, which may name a person: the provider needs only to tell sessions apart.

@@ -26,13 +26,18 @@ type responsesRequest struct {
 	Stream          bool            `json:"stream"`
 	Store           bool            `json:"store"`
 	Include         []string        `json:"include,omitempty"`
-	Reasoning       json.RawMessage `json:"reasoning,omitempty"`
+	Reasoning       reasoning       `json:"reasoning,omitzero"`
 	MaxOutputTokens int64           `json:"max_output_tokens,omitempty"`
 	Temperature     *float64        `json:"temperature,omitempty"`
 	PromptCacheKey  string          `json:"prompt_cache_key,omitempty"`
 	Instructions    string          `json:"instructions,omitempty"`
 	Tools           []responsesTool `json:"tools,omitempty"`
 	Input           []inputItem     `json:"input"`
+}
+
+type reasoning struct {
+	Effort  string `json:"effort,omitempty"`
+	Summary string `json:"summary,omitempty"`
 }
 
 type responsesTool struct {
@@ -101,8 +106,9 @@ func (c *client) responsesBody(call *modelapi.Call, d dialect, q modelapi.Quirks
 	if q&omitEncryptedReasoning == 0 {
 		body.Include = []string{"reasoning.encrypted_content"}
 	}
-	if call.Model.Reasoning && q&omitSummary == 0 {
-		body.Reasoning = json.RawMessage(`{"summary":"auto"}`)
+	level := call.Thinking(q)
+	if body.Reasoning.Effort = d.effort(level); level != "" && level != model.ThinkOff && q&omitSummary == 0 {
+		body.Reasoning.Summary = "auto"
 	}
 	if call.MaxTokens > 0 {
 		body.MaxOutputTokens = max(call.MaxTokens, minOutputTokens)
@@ -192,6 +198,8 @@ func (e *responsesEvent) addTo(a *modelapi.Answer) error {
 			a.Open(modelapi.Text)
 		case "reasoning":
 			a.Open(modelapi.Reasoning)
+		case "function_call":
+			a.Awaited++
 		}
 	case "response.output_text.delta", "response.refusal.delta":
 		a.Write(modelapi.Text, string(e.Delta))
@@ -209,8 +217,8 @@ func (e *responsesEvent) addTo(a *modelapi.Answer) error {
 		case "reasoning":
 			a.Seal(modelapi.Reasoning, item.EncryptedContent)
 		case "function_call":
-			a.OpenCall(item.CallID, item.Name)
-			a.Write(modelapi.ToolCall, string(item.Arguments))
+			a.Awaited = max(a.Awaited-1, 0)
+			a.CloseCall(a.OpenCall(item.CallID, item.Name), string(item.Arguments))
 		}
 	case "response.completed", "response.incomplete":
 		u, reason := e.Response.Usage, e.Response.Incomplete.Reason

@@ -216,7 +216,11 @@ type Model struct {
 	ContextWindow int64                  `protobuf:"varint,2,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
 	Reasoning     bool                   `protobuf:"varint,3,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
 	// The model's compat object from the config.
-	CompatJson    []byte `protobuf:"bytes,4,opt,name=compat_json,json=compatJson,proto3" json:"compat_json,omitempty"`
+	CompatJson []byte `protobuf:"bytes,4,opt,name=compat_json,json=compatJson,proto3" json:"compat_json,omitempty"`
+	// How hard to think: "off", "minimal", "low", "medium", "high", "xhigh", "max", or "adaptive" for
+	// as hard as the model sees fit. When it is empty, reasoning decides. A level that the model
+	// lacks is no error: the plugin asks for the nearest.
+	Thinking      string `protobuf:"bytes,5,opt,name=thinking,proto3" json:"thinking,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -277,6 +281,13 @@ func (x *Model) GetCompatJson() []byte {
 		return x.CompatJson
 	}
 	return nil
+}
+
+func (x *Model) GetThinking() string {
+	if x != nil {
+		return x.Thinking
+	}
+	return ""
 }
 
 type ModelMessage struct {
@@ -795,13 +806,14 @@ const file_chela_plugin_v1_model_proto_rawDesc = "" +
 	"timeout_ms\x18\x06 \x01(\x03R\ttimeoutMs\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"}\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x99\x01\n" +
 	"\x05Model\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12%\n" +
 	"\x0econtext_window\x18\x02 \x01(\x03R\rcontextWindow\x12\x1c\n" +
 	"\treasoning\x18\x03 \x01(\bR\treasoning\x12\x1f\n" +
 	"\vcompat_json\x18\x04 \x01(\fR\n" +
-	"compatJson\"\xb9\x02\n" +
+	"compatJson\x12\x1a\n" +
+	"\bthinking\x18\x05 \x01(\tR\bthinking\"\xb9\x02\n" +
 	"\fModelMessage\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12.\n" +

@@ -1,4 +1,4 @@
-package openai
+package modelapi
 
 import (
 	"strings"
@@ -8,10 +8,10 @@ import (
 
 const blanks = " \t\r\n"
 
-// thinkFilter separates reasoning that a model writes in tags from the answer, wherever chunks cut
+// TagFilter separates reasoning that a model writes in tags from the answer, wherever chunks cut
 // the tags. A tag counts only before the answer has begun: later it is the answer's own text.
-type thinkFilter struct {
-	out model.Stream
+type TagFilter struct {
+	Out model.Stream
 	// held could still turn out to be a tag.
 	held string
 	// closing is the tag that ends the reasoning in progress.
@@ -20,7 +20,11 @@ type thinkFilter struct {
 	wroteText bool
 }
 
-func (f *thinkFilter) write(text string) {
+// WroteText reports whether any of the answer has been passed on.
+func (f *TagFilter) WroteText() bool { return f.wroteText }
+
+// Write takes the next piece of the text.
+func (f *TagFilter) Write(text string) {
 	f.held += text
 	for more := true; more && f.held != ""; {
 		more = f.step()
@@ -28,7 +32,7 @@ func (f *thinkFilter) write(text string) {
 }
 
 // step passes on what it can of the held text, and reports whether there may be more.
-func (f *thinkFilter) step() bool {
+func (f *TagFilter) step() bool {
 	if f.closing != "" {
 		reasoning, rest, closed := strings.Cut(f.held, f.closing)
 		if closed {
@@ -37,7 +41,7 @@ func (f *thinkFilter) step() bool {
 			reasoning, rest = f.held[:i], f.held[i:]
 		}
 		if f.held = rest; reasoning != "" {
-			f.out.Reasoning(reasoning)
+			f.Out.Reasoning(reasoning)
 		}
 		return closed
 	}
@@ -56,17 +60,17 @@ func (f *thinkFilter) step() bool {
 			f.held = start
 		}
 	}
-	f.flush()
+	f.Flush()
 	return false
 }
 
-// flush passes on what is held. Reasoning that was never closed stays reasoning.
-func (f *thinkFilter) flush() {
+// Flush passes on what is held. Reasoning that was never closed stays reasoning.
+func (f *TagFilter) Flush() {
 	switch {
 	case f.closing != "" && f.held != "":
-		f.out.Reasoning(f.held)
+		f.Out.Reasoning(f.held)
 	case f.wroteText && f.held != "" || strings.Trim(f.held, blanks) != "":
-		f.out.Text(f.held)
+		f.Out.Text(f.held)
 		f.wroteText = true
 	}
 	f.held = ""

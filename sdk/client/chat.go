@@ -22,6 +22,8 @@ type Message struct {
 	SessionID string
 	// Model replaces the agent's model, as "provider/id".
 	Model string
+	// Thinking replaces the agent's thinkingDefault, with a level such as "off" or "high".
+	Thinking string
 	// Timeout replaces the agent's limit on the turn.
 	Timeout time.Duration
 	// To chooses the session of a person on Channel. Deliver sends them the reply too.
@@ -41,6 +43,7 @@ type messageParams struct {
 	SessionKey     string       `json:"sessionKey,omitempty"`
 	SessionID      string       `json:"sessionId,omitempty"`
 	Model          string       `json:"model,omitempty"`
+	Thinking       string       `json:"thinking,omitempty"`
 	TimeoutMs      int64        `json:"timeoutMs,omitempty"`
 	To             string       `json:"to,omitempty"`
 	Channel        string       `json:"channel,omitempty"`
@@ -51,7 +54,7 @@ type messageParams struct {
 
 func (m Message) params() messageParams {
 	p := messageParams{Message: m.Text, IdempotencyKey: cmp.Or(m.ID, rand.Text()), AgentID: m.AgentID, SessionKey: m.SessionKey, SessionID: m.SessionID,
-		Model: m.Model, TimeoutMs: m.Timeout.Milliseconds(), To: m.To, Channel: m.Channel, AccountID: m.AccountID, Deliver: m.Deliver}
+		Model: m.Model, Thinking: m.Thinking, TimeoutMs: m.Timeout.Milliseconds(), To: m.To, Channel: m.Channel, AccountID: m.AccountID, Deliver: m.Deliver}
 	for _, image := range m.Images {
 		p.Attachments = append(p.Attachments, attachment{image})
 	}

@@ -67,7 +67,7 @@ func (h *Harness) askForNotes(ctx context.Context, job *turn.Job, models []strin
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("%s wrote no summary in %s; raise agents.defaults.compaction.timeoutSeconds", models[0], patience))
 	defer cancel()
 	a, err := h.firstAnswer(ctx, job.Agent.Retry, models, func(r *route) (answer, error) {
-		return h.generate(ctx, job.Agent, job.Run, r, r.single(system, prompt, nil), nil)
+		return h.generate(ctx, job.Agent, job.Run, r, r.single(system, prompt, nil, ""), nil)
 	})
 	job.Result.Usage = job.Result.Usage.Plus(a.Usage)
 	if text := strings.TrimSpace(a.Text); err != nil || text != "" {

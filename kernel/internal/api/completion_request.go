@@ -34,6 +34,7 @@ type completionRequest struct {
 	MaxTokens           *int64          `json:"max_tokens"`
 	MaxCompletionTokens *int64          `json:"max_completion_tokens"`
 	Temperature         *float64        `json:"temperature"`
+	ReasoningEffort     string          `json:"reasoning_effort"`
 	N                   int             `json:"n"`
 }
 
@@ -82,6 +83,9 @@ func (s *Server) turnFor(body *completionRequest, header http.Header) (request t
 	}
 	if request.Client.Temperature = body.Temperature; body.Temperature != nil && (*body.Temperature < 0 || *body.Temperature > 2) {
 		return request, false, Invalid("temperature must be from 0 to 2")
+	}
+	if request.Thinking, err = thinkingLevel("reasoning_effort", body.ReasoningEffort); err != nil {
+		return request, false, err
 	}
 	if body.N > 1 {
 		return request, false, Invalid("n must be 1: a turn runs tools, so it cannot be sampled twice")

@@ -189,8 +189,8 @@ func (f *fixture) InvokeTool(_ context.Context, agentID, key, tool string, args 
 		Text: agentID + " " + key + " " + strings.ReplaceAll(string(args), `"`, "")}}
 }
 
-func (f *fixture) Infer(_ context.Context, _, model, prompt string, _ []session.Image) (turn.Result, error) {
-	return turn.Result{Text: "inferred " + prompt, Model: model}, nil
+func (f *fixture) Infer(_ context.Context, request turn.Request) (turn.Result, error) {
+	return turn.Result{Text: "inferred " + request.Text, Model: request.Model}, nil
 }
 
 func (f *fixture) PendingApprovals() []approval.Pending {

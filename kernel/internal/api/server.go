@@ -56,7 +56,7 @@ type Backend interface {
 	// InvokeTool takes one call through the gate, under the deny list for HTTP.
 	InvokeTool(ctx context.Context, agentID, sessionKey, tool string, args []byte) gate.Outcome
 	// Infer makes one model call, with no tools and no session.
-	Infer(ctx context.Context, agentID, model, prompt string, images []session.Image) (turn.Result, error)
+	Infer(ctx context.Context, request turn.Request) (turn.Result, error)
 	PendingApprovals() []approval.Pending
 	ResolveApproval(id string, answer approval.Answer) error
 }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/identity"
 	"github.com/chela/chela/kernel/internal/session"
 	"github.com/chela/chela/kernel/internal/store"
@@ -26,6 +28,7 @@ type sendParams struct {
 	SessionID      string       `json:"sessionId"`
 	Provider       string       `json:"provider"`
 	Model          string       `json:"model"`
+	Thinking       string       `json:"thinking"`
 	TimeoutSeconds int          `json:"timeout"`
 	TimeoutMs      int          `json:"timeoutMs"`
 	// ModelRun asks for one model call instead of a turn.
@@ -74,6 +77,9 @@ func (s *Server) requestFor(ctx context.Context, p sendParams) (request turn.Req
 	}
 	request = turn.Request{RunID: p.IdempotencyKey, AgentID: agent.ID, SessionKey: key, Sender: identity.Operator(), Text: p.Message,
 		Model: qualifyModel(agent, p.Model), TimeoutSeconds: cmp.Or(p.TimeoutSeconds, (p.TimeoutMs+999)/1000)}
+	if request.Thinking, err = thinkingLevel("thinking", p.Thinking); err != nil {
+		return request, err
+	}
 	if p.To != "" || p.Deliver {
 		snap := s.options.Config()
 		account, ok := snap.Account(p.Channel, p.AccountID)
@@ -90,6 +96,19 @@ func (s *Server) requestFor(ctx context.Context, p sendParams) (request turn.Req
 	}
 	request.Text, request.Images, err = attach(p.Message, p.Attachments)
 	return request, err
+}
+
+// thinkingLevel reads a level as OpenClaw's clients or OpenAI's spell it.
+func thinkingLevel(key, written string) (string, error) {
+	switch level := strings.ToLower(strings.TrimSpace(written)); {
+	case level == "" || level == "default":
+		return "", nil
+	case level == "none":
+		return "off", nil
+	case slices.Contains(config.ThinkingLevels(), level):
+		return level, nil
+	}
+	return "", Invalid("%s must be one of %s", key, strings.Join(config.ThinkingLevels(), ", "))
 }
 
 // submit returns the status "started", or for a message that was sent before, "in_flight" or "ok".
@@ -125,7 +144,7 @@ func (s *Server) runAgent(ctx context.Context, p sendParams) (any, error) {
 	accepted := object{"runId": request.RunID, "sessionKey": request.SessionKey, "status": "accepted", "acceptedAt": time.Now().UnixMilli()}
 	if p.ModelRun {
 		return twoStage{accepted, func(ctx context.Context) (any, error) {
-			result, err := s.backend.Infer(ctx, request.AgentID, request.Model, request.Text, request.Images)
+			result, err := s.backend.Infer(ctx, request)
 			return agentReply(turn.Event{RunID: request.RunID, AgentID: request.AgentID, Result: result, Err: err})
 		}}, nil
 	}

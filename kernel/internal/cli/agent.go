@@ -21,6 +21,7 @@ import (
 const (
 	maxMessageBytes = 4 << 20
 	maxImageBytes   = 10 << 20
+	thinkingUsage   = "how hard the model thinks: off, minimal, low, medium, high, xhigh, max or adaptive (default: the agent's thinkingDefault)"
 	// interrupted is the status that shells give a command which Ctrl-C ended.
 	interrupted exitCode = 130
 )
@@ -145,6 +146,7 @@ func (a *app) printReply(reply client.Reply) error {
 func (a *app) addSessionFlags(cmd *cobra.Command, message *client.Message) {
 	cmd.Flags().StringVar(&message.AgentID, "agent", "", "the agent's id (default: the default agent)")
 	cmd.Flags().StringVar(&message.Model, "model", "", "use this model, as provider/id, instead of the agent's")
+	cmd.Flags().StringVar(&message.Thinking, "thinking", "", thinkingUsage)
 	cmd.Flags().StringVar(&message.SessionKey, "session-key", "", "the session, as a name or a full key (default: main)")
 }
 

@@ -68,8 +68,8 @@ func (s *scriptedTurns) Stop(string) bool {
 	return true
 }
 
-func (s *scriptedTurns) Infer(_ context.Context, _, model, prompt string, _ []session.Image) (turn.Result, error) {
-	return turn.Result{Text: model + " got " + prompt}, nil
+func (s *scriptedTurns) Infer(_ context.Context, request turn.Request) (turn.Result, error) {
+	return turn.Result{Text: request.Model + " got " + request.Text}, nil
 }
 
 func (s *scriptedTurns) Ledger(context.Context, ledger.Filter) iter.Seq2[ledger.Record, error] {

@@ -61,6 +61,7 @@ func newInferRunCommand(a *app) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&message.Text, "prompt", "", "what to ask, or - to read it from standard input")
 	flags.StringVar(&message.Model, "model", "", "the model, as provider/id (default: the agent's)")
+	flags.StringVar(&message.Thinking, "thinking", "", thinkingUsage)
 	flags.StringArrayVar(&files, "file", nil, "attach a PNG, JPEG, GIF or WebP image; may be repeated")
 	flags.BoolVar(&viaGateway, "gateway", false, "fail if no gateway is running")
 	flags.Bool("local", false, "work without a running gateway (the default)")

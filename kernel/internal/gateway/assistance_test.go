@@ -239,7 +239,7 @@ func TestRule12Skips(t *testing.T) {
 	s := judging(assisted, `messages: {queue: {mode: "collect"}}`)
 	s.telegram = openDMs
 	r := assistedRig(t, s)
-	if _, err := r.harness.Infer(t.Context(), r.config().Agents[0], "", "hello", nil); err != nil {
+	if _, err := r.harness.Infer(t.Context(), r.config().Agents[0], turn.Request{Text: "hello"}); err != nil {
 		t.Fatal(err)
 	}
 	asked, called := session.Entry{Role: session.User, Text: "a"}, session.Entry{Role: session.Assistant, ToolCalls: []session.ToolCall{{ID: "c", Name: "own", Arguments: "{}"}}}

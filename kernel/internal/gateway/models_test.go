@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chela/chela/kernel/internal/turn"
 	fakeopenai "github.com/chela/chela/tools/fake/openai"
 )
 
@@ -75,7 +76,7 @@ func TestTheDailyCap(t *testing.T) {
 	r.Stop()
 	r.start()
 	r.wantFailure("three", "has spent $2.22 today", "$2.00")
-	if _, err := (backend{r.Gateway}).Infer(t.Context(), "main", "", "four", nil); err == nil {
+	if _, err := (backend{r.Gateway}).Infer(t.Context(), turn.Request{AgentID: "main", Text: "four"}); err == nil {
 		t.Error("infer got around the cap")
 	}
 	wantCount(t, "model calls", r.model.Requests(), 2)

@@ -39,6 +39,8 @@ type Request struct {
 	Context     string       `json:"context,omitempty"`
 	// Model replaces the agent's model, as "provider/id".
 	Model string `json:"model,omitempty"`
+	// Thinking replaces the agent's thinkingDefault.
+	Thinking string `json:"thinking,omitempty"`
 	// TimeoutSeconds replaces the agent's limit on the turn.
 	TimeoutSeconds int `json:"timeoutSeconds,omitempty"`
 	// Depth and Limits are inherited by a turn that a plugin starts. Such a turn is never in the inbox.

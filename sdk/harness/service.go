@@ -59,7 +59,7 @@ func decodeStart(start *pluginv1.TurnStart) Request {
 			ID: p.GetId(), API: p.GetApi(), BaseURL: p.GetBaseUrl(), APIKey: p.GetApiKey(), Headers: p.GetHeaders(),
 			Timeout: time.Duration(p.GetTimeoutMs()) * time.Millisecond,
 		},
-		Model: model.Model{ID: m.GetId(), ContextWindow: m.GetContextWindow(), Reasoning: m.GetReasoning(), Compat: m.GetCompatJson()},
+		Model: model.Model{ID: m.GetId(), ContextWindow: m.GetContextWindow(), Reasoning: m.GetReasoning(), Compat: m.GetCompatJson(), Thinking: model.Thinking(m.GetThinking())},
 		Tools: wire.Map(start.GetTools(), func(t *pluginv1.ToolDefinition) model.Tool {
 			return model.Tool{Name: t.GetName(), Description: t.GetDescription(), Schema: t.GetSchemaJson()}
 		}),

@@ -116,7 +116,7 @@ func decodeRequest(req *pluginv1.GenerateRequest) *Request {
 			ID: p.GetId(), API: p.GetApi(), BaseURL: p.GetBaseUrl(), APIKey: p.GetApiKey(), Headers: p.GetHeaders(),
 			Timeout: time.Duration(p.GetTimeoutMs()) * time.Millisecond,
 		},
-		Model:    Model{ID: m.GetId(), ContextWindow: m.GetContextWindow(), Reasoning: m.GetReasoning(), Compat: m.GetCompatJson()},
+		Model:    Model{ID: m.GetId(), ContextWindow: m.GetContextWindow(), Reasoning: m.GetReasoning(), Compat: m.GetCompatJson(), Thinking: Thinking(m.GetThinking())},
 		System:   req.GetSystem(),
 		Messages: wire.Map(req.GetMessages(), decodeMessage),
 		Tools: wire.Map(req.GetTools(), func(t *pluginv1.ToolDefinition) Tool {

@@ -135,6 +135,7 @@ func (d *delegated) start() (*pluginv1.TurnStart, error) {
 		Run: job.Run.Message(job.Agent.Workspace), Harness: d.ID, Provider: d.route.provider, Model: d.route.request("", nil).GetModel(),
 		Instructions: d.systemPrompt(job), Input: &pluginv1.ModelMessage{Role: session.User, Text: goOn}, Workdir: job.Agent.Workspace,
 	}
+	start.Model.Thinking = d.route.thinking(job.Agent, job.Thinking)
 	if input := d.route.history(entries[d.opening:], view{}); len(input) > 0 {
 		start.Input = input[0]
 	}

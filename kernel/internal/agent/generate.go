@@ -38,11 +38,11 @@ type answer struct {
 }
 
 // Infer makes one model call, with no tools and no session.
-func (h *Harness) Infer(ctx context.Context, agent *config.Agent, model, prompt string, images []session.Image) (turn.Result, error) {
+func (h *Harness) Infer(ctx context.Context, agent *config.Agent, in turn.Request) (turn.Result, error) {
 	redactor := h.Redactor.Current()
 	run := identity.Run{ID: session.NewID(), AgentID: agent.ID, Sender: identity.Operator()}
-	a, err := h.firstAnswer(ctx, agent.Retry, h.Models().Choices(agent, model)[:1], func(r *route) (answer, error) {
-		return h.generate(ctx, agent, run, r, r.single("", redactor.String(prompt), images), nil)
+	a, err := h.firstAnswer(ctx, agent.Retry, h.Models().Choices(agent, in.Model)[:1], func(r *route) (answer, error) {
+		return h.generate(ctx, agent, run, r, r.single("", redactor.String(in.Text), in.Images, r.thinking(agent, in.Thinking)), nil)
 	})
 	if err != nil {
 		return turn.Result{}, errors.New(redactor.String(err.Error()))
@@ -54,9 +54,11 @@ func (h *Harness) Infer(ctx context.Context, agent *config.Agent, model, prompt 
 type composer func() (*pluginv1.GenerateRequest, error)
 
 // single composes a request of one message.
-func (r *route) single(system, text string, images []session.Image) composer {
+func (r *route) single(system, text string, images []session.Image, thinking string) composer {
 	return func() (*pluginv1.GenerateRequest, error) {
-		return r.request(system, []session.Entry{{Role: session.User, Text: text, Images: images}}), nil
+		request := r.request(system, []session.Entry{{Role: session.User, Text: text, Images: images}})
+		request.Model.Thinking = thinking
+		return request, nil
 	}
 }
 

@@ -207,6 +207,7 @@ func (h *Harness) ask(ctx context.Context, job *turn.Job, r *route, p *prompt) (
 func (p *prompt) request(job *turn.Job, r *route) (*pluginv1.GenerateRequest, error) {
 	request := r.request(p.system, job.Session.Entries())
 	request.CacheKey, request.Temperature = job.Run.SessionID, job.Client.Temperature
+	request.Model.Thinking = r.thinking(job.Agent, job.Thinking)
 	if job.Client.MaxTokens > 0 {
 		request.MaxTokens = job.Client.MaxTokens
 	}

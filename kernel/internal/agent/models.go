@@ -174,6 +174,19 @@ func (m *Models) locate(name string) (*route, error) {
 func (r *route) request(system string, transcript []session.Entry) *pluginv1.GenerateRequest {
 	return &pluginv1.GenerateRequest{
 		Provider: r.provider, System: system, Messages: r.history(transcript, currentView(transcript)), MaxTokens: int64(r.model.MaxTokens),
-		Model: &pluginv1.Model{Id: r.model.ID, ContextWindow: int64(r.model.ContextWindow), Reasoning: r.model.Reasoning, CompatJson: r.model.Compat.Raw},
+		Model: &pluginv1.Model{Id: r.model.ID, ContextWindow: int64(r.model.ContextWindow), Reasoning: r.model.Reasoning != nil && *r.model.Reasoning, CompatJson: r.model.Compat.Raw},
+	}
+}
+
+// thinking returns the level for a turn that asked for one or, with "", did not. A model that the
+// config says does not reason has none.
+func (r *route) thinking(agent *config.Agent, asked string) string {
+	switch level := cmp.Or(asked, agent.ThinkingDefault); {
+	case r.model.Reasoning != nil && !*r.model.Reasoning:
+		return ""
+	case level == "ultra":
+		return "max"
+	default:
+		return level
 	}
 }

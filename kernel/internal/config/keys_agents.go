@@ -29,6 +29,7 @@ type Agent struct {
 type AgentSettings struct {
 	Workspace              string       `json:"workspace" cfg:"path"`
 	Model                  ModelChoice  `json:"model"`
+	ThinkingDefault        string       `json:"thinkingDefault" enum:"off minimal low medium high xhigh max ultra adaptive"`
 	TimeoutSeconds         int          `json:"timeoutSeconds" default:"172800" min:"0"`
 	MaxSteps               int          `json:"maxSteps" default:"50" min:"1"`
 	ToolResultMaxChars     int          `json:"toolResultMaxChars" default:"32000" min:"1"`
@@ -54,6 +55,11 @@ type AgentSettings struct {
 	Skills    []string   `json:"skills"`
 	// Tools is the agent's own policy layer. The global section is not merged into it.
 	Tools Tools `json:"tools"`
+}
+
+// ThinkingLevels returns the values of thinkingDefault, which the caller must not change.
+func ThinkingLevels() []string {
+	return documentShape().at("agents", "defaults", "thinkingDefault").enum
 }
 
 // ModelChoice names models as "provider/id". Primary is empty when no model is configured.

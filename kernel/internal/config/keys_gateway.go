@@ -135,7 +135,7 @@ func (p Provider) Model(id string) (Model, bool) {
 type Model struct {
 	ID            string       `json:"id" cfg:"required"`
 	Name          string       `json:"name"`
-	Reasoning     bool         `json:"reasoning"`
+	Reasoning     *bool        `json:"reasoning"`
 	Input         []string     `json:"input"`
 	ContextWindow int          `json:"contextWindow" min:"0"`
 	ContextTokens int          `json:"contextTokens" min:"0"`

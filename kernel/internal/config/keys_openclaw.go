@@ -55,7 +55,7 @@ func openClawKeys(object string) string {
 			embeddedAgent envelopeTimezone fastModeDefault humanDelay imageGenerationModel
 			imageMaxDimensionPx imageModel imageQuality mediaModels memory memorySearch modelPolicy modelSelectionScope
 			params pdfMaxMb pdfMaxPages pdfModel reasoningDefault repoRoot runtime sessionStore silentReply
-			skillsLimits skipOptionalBootstrapFiles startupContext systemAgent thinkingDefault timeFormat
+			skillsLimits skipOptionalBootstrapFiles startupContext systemAgent timeFormat
 			toolProgressDetail tts typingIntervalSeconds typingMode userTimezone utilityModel verboseDefault voiceModel`
 	case "Compaction":
 		return `customInstructions identifierInstructions identifierPolicy maxActiveTranscriptBytes maxHistoryShare memoryFlush

@@ -109,12 +109,12 @@ func (b backend) InvokeTool(ctx context.Context, agentID, key, tool string, args
 	return b.gate.Call(ctx, gate.Invocation{Run: run, Route: gate.FromHTTP, ID: run.ID, Tool: tool, Args: args})
 }
 
-func (b backend) Infer(ctx context.Context, agentID, model, prompt string, images []session.Image) (turn.Result, error) {
-	a, _, err := session.Resolve(b.config(), agentID, "")
+func (b backend) Infer(ctx context.Context, request turn.Request) (turn.Result, error) {
+	a, _, err := session.Resolve(b.config(), request.AgentID, "")
 	if err != nil {
 		return turn.Result{}, err
 	}
-	return b.harness.Infer(ctx, a, model, prompt, images)
+	return b.harness.Infer(ctx, a, request)
 }
 
 func (b backend) PendingApprovals() []approval.Pending { return b.approvals.List() }

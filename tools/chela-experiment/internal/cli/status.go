@@ -123,7 +123,7 @@ func outcome(r experiment.Record) string {
 func confinement(r experiment.Record) string {
 	return map[setup.Confinement]string{
 		setup.Sandboxed: "The agents keep to their workspaces, and their commands run in a sandbox.",
-		setup.NoExec:    "The agents keep to their workspaces. They cannot run commands, since bubblewrap is missing or does not work here.",
+		setup.NoExec:    "The agents keep to their workspaces. Bubblewrap is missing or does not work here, so only those with a sandbox of their own can run commands.",
 		setup.Container: "Each agent runs in a container, on the host's network.",
 		setup.Host:      "The agents are not confined, beyond what their own configs say.",
 	}[setup.Confinement(r.Confinement)]

@@ -9,7 +9,7 @@ import (
 )
 
 // config is the part of `chela config get` on which the changes depend. It has defaults filled in, and
-// current spellings. A value of type any may be a ${VARIABLE} in place of a number or a switch.
+// current spellings. A number or a switch that is written as a ${VARIABLE} reads as zero.
 type config struct {
 	Agents struct {
 		Defaults agentConfig
@@ -35,10 +35,8 @@ type agentConfig struct {
 	Model             modelName
 	BootstrapMaxChars int
 	Budget            struct{ DailyUsd *float64 }
-	Sandbox           struct {
-		Mode, Backend string
-	}
-	Tools toolsConfig
+	Sandbox           struct{ Mode string }
+	Tools             toolsConfig
 }
 
 type toolsConfig struct{ Deny []string }
@@ -91,6 +89,9 @@ func (a *Agent) changes(c config) (patch, error) {
 		entries = map[string]agentConfig{a.Name: {}}
 	} else if len(entries) == 0 {
 		entries = map[string]agentConfig{"main": {}}
+	}
+	if len(entries) > 1 {
+		a.warn("its config has %d agents, which share one workspace; the room goes to the default one, or to the one that a binding names", len(entries))
 	}
 	for id, own := range entries {
 		entry := p.at("agents", "entries", id)
@@ -152,23 +153,21 @@ func (a *Agent) joinRoom(c config, p patch) error {
 
 // confine writes to the agent's own entry, whose keys beat the global ones.
 func (a *Agent) confine(defaults, own agentConfig, entry patch) {
-	tools, sandbox := entry.at("tools"), entry.at("sandbox")
+	tools := entry.at("tools")
 	tools.set(patch{"fs": patch{"workspaceOnly": true}, "elevated": patch{"enabled": false}})
 	denied := append(own.Tools.Deny, "gateway", "nodes", "computer")
+	// A config's own sandbox stands, and fails closed if it cannot be had.
 	hadSandbox := cmp.Or(own.Sandbox.Mode, defaults.Sandbox.Mode) != "off"
-	inEngine := hadSandbox && slices.Contains([]string{"docker", "podman"}, cmp.Or(own.Sandbox.Backend, defaults.Sandbox.Backend))
-	if a.Confinement == NoExec && !inEngine {
-		tools["deny"], sandbox["mode"] = append(denied, "group:runtime"), "off"
+	if a.Confinement == NoExec && !hadSandbox {
+		tools["deny"] = append(denied, "group:runtime")
 		return
 	}
 	tools.set(patch{"deny": denied, "exec": patch{"host": "sandbox"}})
+	sandbox := entry.at("sandbox")
 	sandbox.set(patch{"mode": "all", "docker": patch{"dangerouslyAllowExternalBindSources": false}})
-	if !inEngine {
-		sandbox["backend"] = "bubblewrap"
-	}
 	if !hadSandbox {
+		sandbox.set(patch{"backend": "bubblewrap", "workspaceAccess": "rw"})
 		// The sandbox is for commands and files. The agent keeps its other tools.
-		sandbox["workspaceAccess"] = "rw"
 		tools["sandbox"] = patch{"tools": patch{"allow": []string{"*"}, "alsoAllow": nil}}
 	}
 }
@@ -188,7 +187,7 @@ func (a *Agent) capCost(c config, own agentConfig, entry patch) error {
 		return a.broken("a cap on spend needs prices; give its model a cost under models.providers in " + a.sourceConfig())
 	}
 	limit := a.MaxCost
-	if written := cmp.Or(own.Budget.DailyUsd, c.Agents.Defaults.Budget.DailyUsd); written != nil {
+	if written := cmp.Or(own.Budget.DailyUsd, c.Agents.Defaults.Budget.DailyUsd); written != nil && *written > 0 {
 		limit = min(limit, *written)
 	}
 	entry.at("budget")["dailyUsd"] = limit

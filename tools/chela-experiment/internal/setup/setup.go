@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -115,7 +116,7 @@ func (a *Agent) Prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if limit := written.Agents.Defaults.BootstrapMaxChars; length > limit {
+	if limit := written.Agents.Defaults.BootstrapMaxChars; limit > 0 && length > limit {
 		a.warn("AGENTS.md and CONSTRAINTS.md have %d characters, of which a prompt takes %d; raise agents.defaults.bootstrapMaxChars", length, limit)
 	}
 	changes, err := a.changes(written)
@@ -153,8 +154,9 @@ func (a *Agent) chela(ctx context.Context, input []byte, result any, args ...str
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	out, err := cmd.Output()
-	switch unread := json.Unmarshal(out, result); {
-	case unread == nil:
+	unread := json.Unmarshal(out, result)
+	switch _, isVariable := errors.AsType[*json.UnmarshalTypeError](unread); {
+	case unread == nil || isVariable:
 		return nil
 	case complaint.Len() > 0 && err != nil:
 		return a.broken(strings.TrimPrefix(strings.TrimSpace(complaint.String()), "chela: "))
@@ -254,6 +256,9 @@ func (a *Agent) examine(ctx context.Context) error {
 	}
 	var problems []string
 	for _, f := range report.Findings {
+		if f.Level == "problem" && (f.Area == "sandbox" || f.Area == "mcp") && a.Confinement != Container {
+			a.warn("%s", f.Message)
+		}
 		if f.Level != "problem" || f.Area != "config" && f.Area != "model" {
 			continue
 		}

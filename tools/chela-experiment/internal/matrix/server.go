@@ -30,6 +30,8 @@ const (
 	api       = "/_matrix/client/v3"
 	callLimit = time.Minute
 	attempts  = 8
+	// maxPause is the longest that a rate limit is waited for. Synapse's on logins can ask for minutes.
+	maxPause = 15 * time.Second
 )
 
 type object = map[string]any
@@ -133,6 +135,9 @@ func (s *Server) SignIn(ctx context.Context, name string) (Session, error) {
 	switch status := refused(err).Status; {
 	case refused(err).Code == "M_USER_IN_USE":
 		return session, experiment.Conflict.Errorf("%s has an account named %s, with another password; put that in %s", s.URL, name, variable)
+	case status == http.StatusTooManyRequests:
+		return session, experiment.Unavailable.Errorf("%s limits sign-ins, and a run needs one for each agent; try again in %ds, or raise its limits (rc_login and rc_registration on Synapse)",
+			s.URL, refused(err).RetryAfterMS/1000+1)
 	case status >= 400 && status < 500:
 		return session, experiment.Unavailable.Errorf("%s will not make the account %s: %w; set %s or %s, or make the account and put its password in %s",
 			s.URL, name, err, SecretVariable, TokenVariable, variable)
@@ -183,11 +188,12 @@ func retry(ctx context.Context, try func(context.Context) error) error {
 		err := try(bounded)
 		cancel()
 		refusal := refused(err)
-		if attempt == attempts || refusal.Status != http.StatusTooManyRequests && refusal.Status < 500 {
+		pause := time.Duration(max(refusal.RetryAfterMS, 20<<attempt)) * time.Millisecond
+		if attempt == attempts || pause > maxPause || refusal.Status != http.StatusTooManyRequests && refusal.Status < 500 {
 			return err
 		}
 		select {
-		case <-time.After(time.Duration(max(refusal.RetryAfterMS, 20<<attempt)) * time.Millisecond):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return err
 		}

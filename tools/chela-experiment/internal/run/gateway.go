@@ -22,8 +22,11 @@ import (
 	"github.com/chela/chela/tools/chela-experiment/internal/setup"
 )
 
-// grace is for how long a gateway may take to stop before it is killed.
-const grace = 10 * time.Second
+const (
+	// grace is for how long a gateway may take to stop before it is killed.
+	grace      = 10 * time.Second
+	abortLimit = 2 * time.Second
+)
 
 var gatewayArgs = []string{"gateway", "--port", "0", "--bind", "loopback", "--auth", "token"}
 
@@ -51,7 +54,7 @@ func (g *gateway) environment() map[string]string {
 
 func (t *trial) command(g *gateway) *exec.Cmd {
 	if t.compose != nil {
-		return composeCommand(context.Background(), t.compose, t.run, "--file", composeFile, "run", "--rm", "-T", g.Name)
+		return composeCommand(context.Background(), t.compose, t.run, "--file", composeFile, "--ansi", "never", "--progress", "quiet", "up", "--no-log-prefix", "--exit-code-from", g.Name, g.Name)
 	}
 	cmd := exec.Command(t.Chela, gatewayArgs...)
 	cmd.Dir, cmd.Env = g.Dir, setup.Environ()
@@ -115,7 +118,7 @@ func (g *gateway) dial(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.Dial(ctx, "http://"+address.String(), client.Options{Secret: g.token, Scopes: []string{"operator.read"}})
+	return client.Dial(ctx, "http://"+address.String(), client.Options{Secret: g.token, Scopes: []string{"operator.write"}})
 }
 
 // await returns the gateway's port once it would hear a message in the room.
@@ -177,10 +180,37 @@ func (g *gateway) lastWords() string {
 	return state.String() + ": " + conversation.OneLine(lines[strings.LastIndexByte(lines, '\n')+1:], 300)
 }
 
+// abortTurns keeps turns from spending on through the seconds that a gateway gives them when it stops.
+// If it fails, they end with the gateway.
+func (g *gateway) abortTurns() {
+	ctx, cancel := context.WithTimeout(context.Background(), abortLimit)
+	defer cancel()
+	c, err := g.dial(ctx)
+	if err != nil {
+		return
+	}
+	defer c.Close()
+	var list struct {
+		Sessions []struct {
+			Key          string
+			HasActiveRun bool
+		}
+	}
+	_ = c.Call(ctx, "sessions.list", nil, &list)
+	for _, session := range list.Sessions {
+		if session.HasActiveRun {
+			_, _ = c.Stop(ctx, client.Run{SessionKey: session.Key})
+		}
+	}
+}
+
 // stop returns once the gateway has exited and its logs are complete.
 func (g *gateway) stop() error {
 	if g.cmd == nil {
 		return nil
+	}
+	if !g.gone() {
+		g.abortTurns()
 	}
 	_ = g.cmd.Process.Signal(syscall.SIGTERM) // it may have died
 	kill := time.AfterFunc(grace, func() { _ = g.cmd.Process.Kill() })

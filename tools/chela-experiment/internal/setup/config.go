@@ -168,7 +168,7 @@ func (a *Agent) confine(defaults, own agentConfig, entry patch) {
 	if !hadSandbox {
 		sandbox.set(patch{"backend": "bubblewrap", "workspaceAccess": "rw"})
 		// The sandbox is for commands and files. The agent keeps its other tools.
-		tools["sandbox"] = patch{"tools": patch{"allow": []string{"*"}, "alsoAllow": nil}}
+		tools["sandbox"] = patch{"tools": patch{"allow": nil, "alsoAllow": []string{"*"}}}
 	}
 }
 

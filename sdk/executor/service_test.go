@@ -32,7 +32,7 @@ func scripted(ctx context.Context, plan *Plan, console Console) (int, error) {
 }
 
 func newService() *service {
-	return &service{executors: map[string]backend{"host": {scripted, false}, "box": {scripted, true}}}
+	return &service{executors: map[string]backend{"host": {run: scripted}, "box": {run: scripted, sandbox: true}}}
 }
 
 func request(owner, pause string) *pluginv1.RunJobRequest {

@@ -15,8 +15,7 @@ import (
 type Workers interface {
 	// Run is a [RunFunc] whose plans always have a Worker.
 	Run(context.Context, *Plan, Console) (exitCode int, err error)
-	// ReadFile returns an ordinary file of at most limit bytes from the worker's working folder,
-	// for the gate to bind an approval to.
+	// ReadFile returns an ordinary file of at most limit bytes, for the gate to bind an approval to.
 	ReadFile(ctx context.Context, worker, path string, limit int64) ([]byte, error)
 	// Open connects to a service, "sftp" or "desktop", for a plugin that the gateway has found entitled.
 	Open(ctx context.Context, worker, service string) (Door, error)

@@ -53,6 +53,8 @@ type Machine struct {
 	HostKey string `json:"hostKey"`
 	// Handle is the provider's own name for the machine, which it gets back unchanged.
 	Handle string `json:"handle,omitempty"`
+	// Running says that it is up already, so that a failure to connect is final.
+	Running bool `json:"running,omitempty"`
 }
 
 // CreateRequest asks for a machine.
@@ -108,7 +110,7 @@ func (s *service) CreateWorker(ctx context.Context, req *pluginv1.CreateWorkerRe
 	}
 	m, err := provider.Create(ctx, &CreateRequest{Profile: profile, ID: req.GetId(), PublicKey: req.GetPublicKey(), InUse: wire.Map(req.GetInUse(), decodeMachine)})
 	return &pluginv1.CreateWorkerResponse{Machine: &pluginv1.Machine{
-		Host: wire.Text(m.Host), Port: int32(m.Port), User: wire.Text(m.User), HostKey: wire.Text(m.HostKey), Handle: wire.Text(m.Handle),
+		Host: wire.Text(m.Host), Port: int32(m.Port), User: wire.Text(m.User), HostKey: wire.Text(m.HostKey), Handle: wire.Text(m.Handle), Running: m.Running,
 	}}, err
 }
 
@@ -130,5 +132,5 @@ func (s *service) ListWorkers(ctx context.Context, req *pluginv1.ListWorkersRequ
 }
 
 func decodeMachine(m *pluginv1.Machine) Machine {
-	return Machine{Host: m.GetHost(), Port: int(m.GetPort()), User: m.GetUser(), HostKey: m.GetHostKey(), Handle: m.GetHandle()}
+	return Machine{Host: m.GetHost(), Port: int(m.GetPort()), User: m.GetUser(), HostKey: m.GetHostKey(), Handle: m.GetHandle(), Running: m.GetRunning()}
 }

@@ -161,7 +161,7 @@ func createMachine(ctx context.Context, p provision) (worker.Machine, error) {
 	}
 	reply, err := p.client.CreateWorker(ctx, request)
 	m := reply.GetMachine()
-	return worker.Machine{Host: m.GetHost(), Port: int(m.GetPort()), User: m.GetUser(), HostKey: m.GetHostKey(), Handle: m.GetHandle()}, err
+	return worker.Machine{Host: m.GetHost(), Port: int(m.GetPort()), User: m.GetUser(), HostKey: m.GetHostKey(), Handle: m.GetHandle(), Running: m.GetRunning()}, err
 }
 
 func destroyMachine(ctx context.Context, p provision) (hostcall.None, error) {
@@ -178,5 +178,5 @@ func machineMessage(m *worker.Machine) *pluginv1.Machine {
 	if m == nil {
 		return nil
 	}
-	return &pluginv1.Machine{Host: m.Host, Port: int32(m.Port), User: m.User, HostKey: m.HostKey, Handle: m.Handle}
+	return &pluginv1.Machine{Host: m.Host, Port: int32(m.Port), User: m.User, HostKey: m.HostKey, Handle: m.Handle, Running: m.Running}
 }

@@ -1,5 +1,5 @@
 // Package jobs runs frozen plans as local processes, for the host executor and for the sandboxes
-// that a local program provides.
+// that a local program provides. For a cloud worker it makes a [Bundle] that does the same there.
 //
 // No shell reads a plan: its steps are started and piped here. What a plan binds by digest or
 // snapshot is checked at the start of its step, and those same bytes run. Each step has a session
@@ -103,6 +103,8 @@ type job struct {
 	console executor.Console
 	// backend is nil on the host.
 	backend Backend
+	// bundle, if set, takes the verified copies, and nothing runs here.
+	bundle  *Bundle
 	dataDir string
 }
 

@@ -116,6 +116,9 @@ func (l *launch) environment() []string {
 // boundFolder creates a folder for verified copies, and returns its path on the host and as the
 // step sees it.
 func (l *launch) boundFolder(name string) (host, seen string, err error) {
+	if l.bundle != nil {
+		return "", l.bundle.folder(l.private, name), nil
+	}
 	host = filepath.Join(l.private, "bound", name)
 	if err := os.MkdirAll(l.private, 0o700); err != nil {
 		return "", "", err
@@ -137,6 +140,9 @@ func (l *launch) boundFolder(name string) (host, seen string, err error) {
 
 // bind saves a read-only copy, and returns its path as the step sees it.
 func (l *launch) bind(name string, content io.Reader) (string, error) {
+	if l.bundle != nil {
+		return l.bundle.add(l.private, name, content)
+	}
 	host, seen, err := l.boundFolder(filepath.Dir(name))
 	if err != nil {
 		return "", err

@@ -47,7 +47,7 @@ func (l *launch) bindScript() error {
 	words := []string{snapshot}
 	switch {
 	case canSource:
-		words = []string{"-c", ". " + shellQuote(snapshot), l.argv[at]}
+		words = []string{"-c", ". " + Quote(snapshot), l.argv[at]}
 	case bytes.ContainsRune(l.script.Content, 0):
 		// An archive or compiled code, which only the interpreter's own loader can run.
 	case (name == "python" || name == "pypy") && !hasFlag(options, "cmx"):
@@ -105,7 +105,7 @@ func (l *launch) bindByRelativePath(folder string) error {
 	if err != nil {
 		return err
 	}
-	prefix := "cd -P " + shellQuote(l.dir) + " || exit 126; unset OLDPWD; "
+	prefix := "cd -P " + Quote(l.dir) + " || exit 126; unset OLDPWD; "
 	_, err = l.bind(filepath.Join(start, *operand), io.MultiReader(strings.NewReader(prefix), bytes.NewReader(l.script.Content)))
 	l.dir = seen
 	return err
@@ -143,4 +143,5 @@ func hasFlag(options []string, letters string) bool {
 	})
 }
 
-func shellQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+// Quote writes one word for any POSIX shell.
+func Quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

@@ -52,7 +52,7 @@ type ExecutorServiceClient interface {
 	WriteJob(ctx context.Context, in *WriteJobRequest, opts ...grpc.CallOption) (*WriteJobResponse, error)
 	// KillJob ends the job's processes, and returns once they are gone.
 	KillJob(ctx context.Context, in *KillJobRequest, opts ...grpc.CallOption) (*KillJobResponse, error)
-	// ReadWorkerFile returns an ordinary file in a worker's working folder, to bind an approval to.
+	// ReadWorkerFile returns an ordinary file on a worker, to bind an approval to.
 	ReadWorkerFile(ctx context.Context, in *ReadWorkerFileRequest, opts ...grpc.CallOption) (*ReadWorkerFileResponse, error)
 	// OpenWorker connects to a service on a worker, for a plugin that the kernel has found entitled.
 	OpenWorker(ctx context.Context, in *OpenWorkerRequest, opts ...grpc.CallOption) (*OpenWorkerResponse, error)
@@ -178,7 +178,7 @@ type ExecutorServiceServer interface {
 	WriteJob(context.Context, *WriteJobRequest) (*WriteJobResponse, error)
 	// KillJob ends the job's processes, and returns once they are gone.
 	KillJob(context.Context, *KillJobRequest) (*KillJobResponse, error)
-	// ReadWorkerFile returns an ordinary file in a worker's working folder, to bind an approval to.
+	// ReadWorkerFile returns an ordinary file on a worker, to bind an approval to.
 	ReadWorkerFile(context.Context, *ReadWorkerFileRequest) (*ReadWorkerFileResponse, error)
 	// OpenWorker connects to a service on a worker, for a plugin that the kernel has found entitled.
 	OpenWorker(context.Context, *OpenWorkerRequest) (*OpenWorkerResponse, error)

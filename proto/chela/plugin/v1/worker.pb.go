@@ -93,7 +93,9 @@ type Machine struct {
 	// "algorithm base64". A server with any other key is refused.
 	HostKey string `protobuf:"bytes,4,opt,name=host_key,json=hostKey,proto3" json:"host_key,omitempty"`
 	// The provider's own name for the machine, which it gets back unchanged.
-	Handle        string `protobuf:"bytes,5,opt,name=handle,proto3" json:"handle,omitempty"`
+	Handle string `protobuf:"bytes,5,opt,name=handle,proto3" json:"handle,omitempty"`
+	// It is up already, so a failure to connect is final.
+	Running       bool `protobuf:"varint,6,opt,name=running,proto3" json:"running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -161,6 +163,13 @@ func (x *Machine) GetHandle() string {
 		return x.Handle
 	}
 	return ""
+}
+
+func (x *Machine) GetRunning() bool {
+	if x != nil {
+		return x.Running
+	}
+	return false
 }
 
 type CreateWorkerRequest struct {
@@ -470,13 +479,14 @@ const file_chela_plugin_v1_worker_proto_rawDesc = "" +
 	"\rWorkerProfile\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bprovider\x18\x02 \x01(\tR\bprovider\x12#\n" +
-	"\rsettings_json\x18\x03 \x01(\fR\fsettingsJson\"x\n" +
+	"\rsettings_json\x18\x03 \x01(\fR\fsettingsJson\"\x92\x01\n" +
 	"\aMachine\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x19\n" +
 	"\bhost_key\x18\x04 \x01(\tR\ahostKey\x12\x16\n" +
-	"\x06handle\x18\x05 \x01(\tR\x06handle\"\xaf\x01\n" +
+	"\x06handle\x18\x05 \x01(\tR\x06handle\x12\x18\n" +
+	"\arunning\x18\x06 \x01(\bR\arunning\"\xaf\x01\n" +
 	"\x13CreateWorkerRequest\x128\n" +
 	"\aprofile\x18\x01 \x01(\v2\x1e.chela.plugin.v1.WorkerProfileR\aprofile\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1d\n" +

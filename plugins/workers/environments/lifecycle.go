@@ -1,0 +1,167 @@
+package environments
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/chela/chela/sdk/hostcall"
+)
+
+// providerPatience ends a call to a provider that has no limit of its own.
+const providerPatience = time.Hour
+
+// beginLocked abandons the worker's creation or teardown, and starts another once that has ended.
+func (k *keeper) beginLocked(w *instance, work func(context.Context)) {
+	if k.life.Err() != nil {
+		return
+	}
+	before := w.settled
+	if before != nil {
+		w.abandon()
+	}
+	ctx, abandon := context.WithCancel(k.life)
+	settled := make(chan struct{})
+	w.abandon, w.settled = abandon, settled
+	k.tasks.Go(func() {
+		defer close(settled)
+		defer abandon()
+		if before != nil {
+			<-before
+		}
+		work(ctx)
+	})
+}
+
+// provision leaves the worker ready, or removes what there is of its machine.
+func (k *keeper) provision(ctx context.Context, w *instance, s settings) {
+	err := k.makeMachine(ctx, w)
+	if err == nil {
+		err = k.bootstrap(ctx, w, s)
+	}
+	if err == nil {
+		err = k.update(ctx, w, func(r *record) { r.State, r.Reason, w.usedAt = ready, "", time.Now() })
+	}
+	if err == nil {
+		k.host.Log().Info("a worker is ready", "worker", w.ID)
+	} else if ctx.Err() == nil {
+		k.tearDown(ctx, w, failed, err.Error(), false)
+	}
+}
+
+func (k *keeper) makeMachine(ctx context.Context, w *instance) error {
+	request := hostcall.MachineRequest{Profile: w.Profile, ID: w.ID}
+	err := k.update(ctx, w, func(r *record) {
+		r.State = provisioning
+		request.PublicKey = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(r.ownKey().PublicKey()))) + " " + r.ID
+		for _, other := range k.workers {
+			if other.Profile == w.Profile && other.Machine != nil && !other.State.ended() {
+				request.InUse = append(request.InUse, *other.Machine)
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	asking, cancel := context.WithTimeout(ctx, providerPatience)
+	defer cancel()
+	machine, err := hostcall.CreateMachine.Call(asking, "", request)
+	if err != nil {
+		return err
+	}
+	return k.update(ctx, w, func(r *record) { r.State, r.Machine = bootstrapping, &machine })
+}
+
+// retireLocked starts a teardown, which a restart takes up again.
+func (k *keeper) retireLocked(w *instance, reason string, force bool) error {
+	before := w.record
+	w.State, w.Reason = draining, reason
+	if err := k.saveLocked(); err != nil {
+		w.record = before
+		return err
+	}
+	k.beginLocked(w, func(ctx context.Context) { k.tearDown(ctx, w, destroyed, reason, force) })
+	return nil
+}
+
+// tearDown ends what runs on the worker and has its machine removed. If that fails the worker is
+// an orphan, unless it is forced to its end.
+func (k *keeper) tearDown(ctx context.Context, w *instance, end state, reason string, force bool) {
+	w.drain(fmt.Errorf("worker %s was destroyed", w.ID))
+	w.leases.Wait()
+	k.tidy(ctx, w)
+	k.mu.Lock()
+	w.hangUpLocked()
+	k.mu.Unlock()
+	// The machine is removed even if that cannot be recorded, since it may cost money.
+	_ = k.update(ctx, w, func(r *record) { r.State, r.Reason = destroying, reason })
+	if err := removeMachine(ctx, k.read(w)); err != nil {
+		reason = strings.TrimPrefix(reason+"; its machine could not be removed: "+err.Error(), "; ")
+		if !force {
+			end = orphaned
+		}
+	}
+	switch err := k.update(ctx, w, func(r *record) { r.State, r.Reason = end, reason }); {
+	case ctx.Err() != nil:
+	case err != nil:
+		k.host.Log().Error("a worker has ended", "worker", w.ID, "error", err)
+	case end == orphaned:
+		k.warnOfOrphan(k.read(w))
+	default:
+		k.host.Log().Info("a worker has ended", "worker", w.ID, "state", string(end), "reason", reason)
+	}
+}
+
+func removeMachine(ctx context.Context, r record) error {
+	ctx, cancel := context.WithTimeout(ctx, providerPatience)
+	defer cancel()
+	all, err := readWorkers(ctx)
+	if err != nil {
+		return err
+	}
+	if all.Profiles[r.Profile].Provider != r.Provider {
+		return fmt.Errorf("the config no longer has the profile %q with the provider %q; put it back, or remove the machine yourself and use --force", r.Profile, r.Provider)
+	}
+	_, err = hostcall.DestroyMachine.Call(ctx, "", hostcall.MachineRequest{Profile: r.Profile, ID: r.ID, Machine: r.Machine})
+	return err
+}
+
+// watchIdle destroys each worker that nothing has used for its profile's suspendAfter.
+func (k *keeper) watchIdle(ctx context.Context) error {
+	for tick := time.Tick(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+			k.retireIdle(ctx)
+		}
+	}
+}
+
+func (k *keeper) retireIdle(ctx context.Context) {
+	unused := func(w *instance) bool { return w.State == ready && w.users == 0 }
+	k.mu.Lock()
+	anyUnused := slices.ContainsFunc(k.workers, unused)
+	k.mu.Unlock()
+	if !anyUnused {
+		return
+	}
+	all, err := readWorkers(ctx)
+	if err != nil {
+		return // The gateway is starting or stopping, and the next tick asks again.
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, w := range slices.Clone(k.workers) {
+		limit := time.Duration(all.Profiles[w.Profile].SuspendAfterMs) * time.Millisecond
+		if unused(w) && limit > 0 && time.Since(w.usedAt) >= limit {
+			if err := k.retireLocked(w, "it was idle for "+limit.String(), false); err != nil {
+				k.host.Log().Error("cannot destroy an idle worker", "worker", w.ID, "error", err)
+			}
+		}
+	}
+}

@@ -41,9 +41,6 @@ func list(ctx context.Context, v *view, args listArgs) (string, error) {
 		return "", err
 	}
 	defer dir.Close()
-	if onProcFS(dir) {
-		return "", explain(p.shown, errProc)
-	}
 	limit := min(cmp.Or(max(args.Limit, 0), defaultEntries), maxEntries)
 	entries, total, err := firstEntries(ctx, dir, args.After, limit)
 	if err != nil {
@@ -65,7 +62,7 @@ func list(ctx context.Context, v *view, args listArgs) (string, error) {
 
 // firstEntries returns the first entries in order of name, and counts them all, without holding
 // the whole of a huge folder.
-func firstEntries(ctx context.Context, dir fs.ReadDirFile, after string, limit int) (first []fs.DirEntry, total int, err error) {
+func firstEntries(ctx context.Context, dir file, after string, limit int) (first []fs.DirEntry, total int, err error) {
 	for ctx.Err() == nil {
 		batch, err := dir.ReadDir(maxEntries)
 		if errors.Is(err, io.EOF) {

@@ -66,7 +66,10 @@ func (b *batch) file(name string, how access) (*change, error) {
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(b.changes, func(c *change) bool { return c.host == p.host || c.info != nil && respelled(c.host, p.host) }); i >= 0 {
+	same := func(c *change) bool {
+		return c.host == p.host || c.info != nil && b.view.worker == nil && respelled(c.host, p.host)
+	}
+	if i := slices.IndexFunc(b.changes, same); i >= 0 {
 		return b.changes[i], nil
 	}
 	c := &change{place: p, exists: p.info != nil, like: p.info}

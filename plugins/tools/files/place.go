@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 )
 
 // maxFileBytes caps a file that is changed, since it is held in memory.
@@ -17,10 +15,9 @@ const maxFileBytes = 16 << 20
 
 // place is a name in an open folder, which the call has been found entitled to.
 type place struct {
-	view *view
 	// shown is the path as the model gave it, and host the real one.
 	shown, host string
-	dir         *os.Root
+	dir         folder
 	// missing lists the folders between dir and name that do not exist yet.
 	missing []string
 	name    string
@@ -31,19 +28,15 @@ type place struct {
 }
 
 type entry struct {
-	dir  *os.Root
+	dir  folder
 	name string
 }
 
 // open opens the very file that was judged.
-func (p *place) open() (*os.File, error) {
-	f, err := p.dir.OpenFile(p.name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+func (p *place) open() (file, error) {
+	f, err := p.dir.open(p.name, p.info)
 	if err != nil {
 		return nil, explain(p.shown, err)
-	}
-	if info, err := f.Stat(); err != nil || !os.SameFile(info, p.info) || info.Mode().Type() != p.info.Mode().Type() {
-		f.Close()
-		return nil, explain(p.shown, errChanged)
 	}
 	return f, nil
 }
@@ -121,24 +114,8 @@ func (p *place) stage(data []byte, like fs.FileInfo) (string, error) {
 	if err := p.makeFolders(); err != nil {
 		return "", explain(p.shown, err)
 	}
-	name, mode := temporaryName(), fs.FileMode(0o666)
-	if like != nil {
-		mode = 0o600
-	}
-	f, err := p.dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return "", explain(p.shown, err)
-	}
-	_, err = f.Write(data)
-	if like != nil {
-		// Only root can give a file away. Anyone else keeps the group at most.
-		owner := like.Sys().(*syscall.Stat_t)
-		_ = f.Chown(-1, int(owner.Gid))
-		_ = f.Chown(int(owner.Uid), -1)
-		err = errors.Join(err, f.Chmod(like.Mode().Perm()))
-	}
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		_ = p.dir.Remove(name)
+	name := temporaryName()
+	if err := p.dir.create(name, data, like); err != nil {
 		return "", explain(p.shown, err)
 	}
 	return name, nil
@@ -157,7 +134,7 @@ func (p *place) makeFolders() error {
 		} else if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		dir, err := p.view.keep(host, p.dir.OpenRoot, name)
+		dir, err := p.dir.enter(name, host)
 		if err != nil {
 			return err
 		}

@@ -33,6 +33,8 @@ type view struct {
 	sandboxed bool
 	guard     guard
 	held      []*os.Root
+	// worker is nil for the host's files. With one, no path here is the host's.
+	worker *worker
 }
 
 func newView(scope *tool.FileScope) *view {
@@ -51,6 +53,9 @@ func newView(scope *tool.FileScope) *view {
 }
 
 func (v *view) close() {
+	if v.worker != nil {
+		v.worker.close()
+	}
 	for _, root := range v.held {
 		root.Close()
 	}
@@ -101,7 +106,7 @@ func (v *view) resolve(path string) (string, error) {
 		next := filepath.Join(done, todo[0])
 		todo = todo[1:]
 		_, host := v.mountOf(next)
-		target, err := os.Readlink(host)
+		target, err := v.readlink(host)
 		if err != nil {
 			done = next
 			continue
@@ -115,6 +120,16 @@ func (v *view) resolve(path string) (string, error) {
 		todo = append(strings.Split(target, "/"), todo...)
 	}
 	return done, nil
+}
+
+func (v *view) readlink(host string) (string, error) {
+	switch {
+	case v.worker == nil:
+		return os.Readlink(host)
+	case host == "":
+		return "", fs.ErrNotExist
+	}
+	return v.worker.ReadLink(host)
 }
 
 type access int
@@ -156,6 +171,9 @@ func (v *view) find(path string, how access) (*place, error) {
 	if mount != nil && !mount.Writable && how != reading {
 		return nil, fmt.Errorf("%s is read-only; write under %s instead", mount.Path, v.dir)
 	}
+	if v.worker != nil {
+		return v.worker.hold(host)
+	}
 	p, err := v.hold(mount, host)
 	if err != nil {
 		return nil, err
@@ -173,14 +191,16 @@ func (v *view) reachable() string {
 
 // hold opens the deepest folder that exists on the way to a host path, which must have no links.
 func (v *view) hold(mount *tool.Mount, host string) (*place, error) {
-	p := &place{view: v, host: host, name: filepath.Base(host)}
+	p := &place{host: host, name: filepath.Base(host)}
 	dir := filepath.Dir(host)
 	if host == "/" {
 		p.name = "."
 	}
+	var root *os.Root
 	for {
 		var err error
-		if p.dir, err = v.openFolder(mount, dir); err == nil {
+		if root, err = v.openFolder(mount, dir); err == nil {
+			p.dir = hostFolder{root, v}
 			break
 		}
 		if !errors.Is(err, fs.ErrNotExist) || dir == "/" {
@@ -192,7 +212,7 @@ func (v *view) hold(mount *tool.Mount, host string) (*place, error) {
 	if len(p.missing) > 0 {
 		return p, nil
 	}
-	info, err := p.dir.Lstat(p.name)
+	info, err := root.Lstat(p.name)
 	if err == nil {
 		p.info = info
 	} else if !errors.Is(err, fs.ErrNotExist) {

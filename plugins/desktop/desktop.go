@@ -8,13 +8,13 @@ import (
 	"context"
 	"embed"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net"
 	"time"
 
 	"github.com/chela/chela/sdk"
+	"github.com/chela/chela/sdk/hostcall"
 	"github.com/chela/chela/sdk/manifest"
 	"github.com/chela/chela/sdk/method"
 	"github.com/chela/chela/sdk/view"
@@ -34,7 +34,7 @@ type settings struct {
 // source is a machine that has a desktop. All else in this package is the same for every source.
 type source interface {
 	// dial connects to its RFB server. Without a password, whoever watches is asked for one.
-	dial(ctx context.Context) (conn net.Conn, password string, err error)
+	dial(ctx context.Context, as sdk.Authority) (conn net.Conn, password string, err error)
 }
 
 type desktops struct {
@@ -53,11 +53,13 @@ func Plugin() sdk.Plugin {
 func (d *desktops) plugin() sdk.Plugin {
 	files, _ := fs.Sub(built, "dist")
 	return sdk.Plugin{
-		ID: "desktop", Version: "1.0.0", Description: "Shows the host's screen in the Control UI",
-		Config: &d.settings,
+		ID: "desktop", Version: "1.0.0", Description: "Shows the screens of the host and of cloud workers in the Control UI",
+		Permissions: sdk.Permissions{Methods: []string{string(hostcall.OpenWorker), listWorkers}},
+		Config:      &d.settings,
 		Provides: []sdk.Capability{
 			method.NewSocket("desktop.observe", method.Admin, d.observe, d.serve),
 			method.New("desktop.release", method.Admin, d.release),
+			method.New("desktop.sources", method.Admin, d.sources),
 			view.Module("main.js", view.Files(files), view.Needs("offered")),
 		},
 		Close: func(context.Context) error {
@@ -71,15 +73,17 @@ func (d *desktops) plugin() sdk.Plugin {
 // sourceName is how a client names a source.
 type sourceName struct {
 	Kind          string `json:"kind"`
-	EnvironmentID string `json:"environmentId"`
+	EnvironmentID string `json:"environmentId,omitempty"`
 }
 
 func (d *desktops) find(name sourceName) (source, error) {
 	switch {
-	case name.Kind == "environment":
-		return nil, fmt.Errorf(`there is no environment %.80q; the only source is {"kind": "host"}`, name.EnvironmentID)
+	case name.Kind == "environment" && !d.settings.Workers:
+		return nil, errors.New("cloud workers' desktops are off; turn them on with `chela labs on cloud-worker-desktop`")
+	case name.Kind == "environment" && name.EnvironmentID != "":
+		return worker(name.EnvironmentID), nil
 	case name.Kind != "host":
-		return nil, errors.New(`name a source, as in {"source": {"kind": "host"}}`)
+		return nil, errors.New(`name a source, as in {"source": {"kind": "host"}} or {"source": {"kind": "environment", "environmentId": "…"}}`)
 	case !d.settings.Host.Enabled:
 		return nil, errors.New("the host's desktop is off; turn it on with `chela labs on host-desktop`")
 	}
@@ -107,7 +111,7 @@ func (d *desktops) observe(ctx context.Context, call *method.Call, p observePara
 	if err != nil {
 		return observation{}, err
 	}
-	server, err := connect(ctx, from)
+	server, err := connect(ctx, from, call.Authority)
 	if err != nil {
 		return observation{}, err
 	}

@@ -83,7 +83,7 @@ func newRig(t *testing.T, passwordFile string, script ...string) *rig {
 			t.Fatal(err)
 		}
 	}
-	r.Host = plugintest.Start(t, Plugin(), plugintest.Config(settings{h}))
+	r.Host = plugintest.Start(t, Plugin(), plugintest.Config(settings{Host: h}))
 	return r
 }
 
@@ -219,8 +219,8 @@ func TestProblemsAreToldInWords(t *testing.T) {
 		_, err := newRig(t, c.passwordFile, c.script...).observe(false)
 		wantError(t, err, c.want)
 	}
-	off := plugintest.Start(t, Plugin(), plugintest.Config(settings{hostSettings{Port: closedPort(t)}}))
-	for params, want := range map[string]string{`{}`: "name a source", `{"source": {"kind": "host"}}`: "is off", `{"source": {"kind": "environment"}}`: "no environment"} {
+	off := plugintest.Start(t, Plugin(), plugintest.Config(settings{Host: hostSettings{Port: closedPort(t)}}))
+	for params, want := range map[string]string{`{}`: "name a source", `{"source": {"kind": "host"}}`: "is off", `{"source": {"kind": "environment"}}`: "desktops are off"} {
 		wantError(t, off.CallMethod(t.Context(), "desktop.observe", params, nil), want)
 	}
 }

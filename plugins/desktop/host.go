@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/chela/chela/sdk"
 )
 
 // storageKey is the published key with which vncpasswd obscures its file.
@@ -35,7 +37,7 @@ type host struct {
 	managed   managed
 }
 
-func (h *host) dial(ctx context.Context) (net.Conn, string, error) {
+func (h *host) dial(ctx context.Context, _ sdk.Authority) (net.Conn, string, error) {
 	mayManage := h.settings.Managed && h.settings.Port == 0
 	if mayManage && h.managed.isRunning() {
 		return h.managed.dial(ctx)

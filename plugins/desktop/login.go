@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/chela/chela/sdk"
 )
 
 // This file is the handshake of RFC 6143, and Apple's security type.
@@ -77,10 +79,10 @@ func (s *server) asks() string {
 	return map[byte]string{securityVNC: "vnc-password", securityARD: "ard-account"}[s.security]
 }
 
-func connect(ctx context.Context, from source) (*server, error) {
+func connect(ctx context.Context, from source, as sdk.Authority) (*server, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	conn, password, err := from.dial(ctx)
+	conn, password, err := from.dial(ctx, as)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +90,7 @@ func connect(ctx context.Context, from source) (*server, error) {
 	s, w := &server{Conn: conn}, &wire{ReadWriter: conn}
 	err = s.negotiate(w, password)
 	if !keep() {
-		err = errors.New("the VNC server did not answer in time; check desktop.host.port")
+		err = errors.New("the VNC server did not answer in time; check desktop.host.port, or a worker's desktopPort")
 	} else if err == nil && w.err != nil {
 		err = fmt.Errorf("the VNC server broke off: %w", w.err)
 	}
@@ -103,7 +105,7 @@ func connect(ctx context.Context, from source) (*server, error) {
 func (s *server) negotiate(w *wire, password string) error {
 	var major, minor int
 	if _, err := fmt.Sscanf(string(w.read(len(version38))), "RFB %d.%d\n", &major, &minor); err != nil || major < 3 {
-		return errors.New("what listens there is not a VNC server; check desktop.host.port")
+		return errors.New("what listens there is not a VNC server; check desktop.host.port, or a worker's desktopPort")
 	}
 	// Apple's server says 3.889, and RealVNC's 4 or 5.
 	if s.minor = 3; major > 3 || minor >= 8 {

@@ -15,7 +15,7 @@ import (
 func managedRig(t *testing.T, port int) (*rig, *desktops) {
 	d := &desktops{}
 	d.host = host{settings: &d.settings.Host, usualPort: closedPort(t), managed: managed{linger: time.Millisecond}}
-	return &rig{t: t, Host: plugintest.Start(t, d.plugin(), plugintest.Config(settings{hostSettings{Enabled: true, Managed: true, Port: port}}))}, d
+	return &rig{t: t, Host: plugintest.Start(t, d.plugin(), plugintest.Config(settings{Host: hostSettings{Enabled: true, Managed: true, Port: port}}))}, d
 }
 
 func await(t *testing.T, what string, holds func() bool) {

@@ -1,10 +1,10 @@
 import type { Dispose, Host } from "chela/view";
-import { render } from "preact";
+import { render, type ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { Stream, type State } from "./stream";
+import { Stream, type Source, type State } from "./stream";
 
 export function mount(element: HTMLElement, host: Host): Dispose {
-  render(<Desktop host={host} />, element);
+  render(<Desktops host={host} />, element);
   return () => render(null, element);
 }
 
@@ -16,7 +16,61 @@ const statuses = {
   ended: ["bad", "Not connected"],
 } as const;
 
-function Desktop({ host }: { host: Host }) {
+interface Choice {
+  source: Source;
+  label: string;
+}
+
+/** Chooses among the host's desktop and those of cloud workers. The page never moves to another by itself. */
+function Desktops({ host }: { host: Host }) {
+  const [choices, setChoices] = useState<Choice[]>();
+  const [shown, setShown] = useState<Choice>();
+  const [failure, setFailure] = useState("");
+  const refresh = async () => {
+    try {
+      const { sources } = await host.request<{ sources: Choice[] }>("desktop.sources", {});
+      setChoices(sources);
+      setShown((current) => current ?? sources[0]);
+      setFailure("");
+    } catch (error) {
+      setFailure(error instanceof Error ? error.message : String(error));
+    }
+  };
+  useEffect(() => {
+    void refresh();
+    const timer = setInterval(() => void refresh(), 5000);
+    return () => clearInterval(timer);
+  }, []);
+
+  if (!shown && !choices && !failure) return <p class="empty loading">Connecting…</p>;
+  if (!shown) {
+    return (
+      <div class="empty" role="alert">
+        <strong>There is no desktop to show</strong>
+        <p>{failure ? sentence(failure) : "Set settings.desktop in a profile in cloudWorkers.profiles, and create a worker from it."}</p>
+      </div>
+    );
+  }
+  const offered = choices?.some(({ label }) => label === shown.label) ? choices : [shown, ...(choices ?? [])];
+  return (
+    <Desktop key={shown.label} host={host} choice={shown}>
+      {offered.some(({ source }) => source.kind !== "host") && (
+        <select
+          class="input desktop-choice"
+          aria-label="Machine"
+          value={shown.label}
+          onChange={({ currentTarget }) => setShown(offered.find(({ label }) => label === currentTarget.value))}
+        >
+          {offered.map(({ label }) => (
+            <option key={label}>{label}</option>
+          ))}
+        </select>
+      )}
+    </Desktop>
+  );
+}
+
+function Desktop({ host, choice, children }: { host: Host; choice: Choice; children: ComponentChildren }) {
   const [state, setState] = useState<State>({ is: "connecting" });
   const [stream, setStream] = useState<Stream>();
   const [page, screen, toggle] = [useRef<HTMLDivElement>(null), useRef<HTMLDivElement>(null), useRef<HTMLButtonElement>(null)];
@@ -25,7 +79,7 @@ function Desktop({ host }: { host: Host }) {
   const [tone, status] = statuses[state.is];
 
   useLayoutEffect(() => {
-    const opened = new Stream(host, screen.current!, setState);
+    const opened = new Stream(host, choice.source, screen.current!, setState);
     setStream(opened);
     void opened.open(false);
     return () => opened.close();
@@ -73,6 +127,7 @@ function Desktop({ host }: { host: Host }) {
           {controlling && <span class="muted small wide">Shift+Esc leaves the screen</span>}
         </div>
         <div class="row">
+          {children}
           <Button onClick={fullScreen}>Full screen</Button>
           <button type="button" class="button primary" ref={toggle} disabled={!live} onClick={() => void stream?.open(!controlling)}>
             {controlling ? "Stop controlling" : "Take control"}
@@ -80,7 +135,7 @@ function Desktop({ host }: { host: Host }) {
         </div>
       </header>
       <div class={`desktop-stage ${state.is}`}>
-        <div class="desktop-screen" role="application" aria-label="The host's screen" ref={screen} onKeyDownCapture={escape} />
+        <div class="desktop-screen" role="application" aria-label={`Screen of ${choice.label}`} ref={screen} onKeyDownCapture={escape} />
         {stream && !live && (
           <div class="desktop-cover">
             <Cover state={state} stream={stream} />

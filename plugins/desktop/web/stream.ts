@@ -7,6 +7,8 @@ export type State =
   | { is: "watching" | "controlling" }
   | { is: "ended"; reason: string };
 
+export type Source = { kind: "host" } | { kind: "environment"; environmentId: string };
+
 interface Observation {
   wsPath: string;
   auth?: "vnc-password" | "ard-account";
@@ -29,6 +31,7 @@ export class Stream {
 
   constructor(
     private host: Host,
+    private source: Source,
     private screen: HTMLElement,
     private show: (state: State) => void,
   ) {}
@@ -39,7 +42,7 @@ export class Stream {
     this.control = control;
     this.show({ is: "connecting" });
     try {
-      const { wsPath, auth } = await this.host.request<Observation>("desktop.observe", { source: { kind: "host" }, control });
+      const { wsPath, auth } = await this.host.request<Observation>("desktop.observe", { source: this.source, control });
       const mustAsk = auth !== undefined && this.credentials.password === undefined;
       if (attempt === this.attempt && !mustAsk) return this.attach(wsPath, auth === "ard-account");
       // A server would not wait for someone to find their password.

@@ -19,10 +19,10 @@ import (
 
 // TestExecutor checks one of the plugin's executors by running real commands, which need /bin/sh,
 // cat and sleep. The base command has no steps. Its Plan.Dir must be where commands see the folder
-// h.Run.Workspace, and be writable.
-func TestExecutor(t *testing.T, h *Host, base Command) {
+// h.Run.Workspace, and be writable. Except names the checks to leave out, such as "gives a terminal".
+func TestExecutor(t *testing.T, h *Host, base Command, except ...string) {
 	t.Helper()
-	h.runSuite(t, bench{h, base}.checks())
+	h.runSuite(t, slices.DeleteFunc(bench{h, base}.checks(), func(c check) bool { return slices.Contains(except, c.name) }))
 }
 
 // bench runs the suite's commands on one executor.

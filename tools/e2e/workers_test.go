@@ -160,6 +160,11 @@ func TestWorkerRunsASessionAndNothingFallsBack(t *testing.T) {
 	wantText(t, h.chela("workers", "destroy", w.ID), "destroyed", "can run nothing")
 	h.chela("config", "unset", "cloudWorkers")
 	refused("worker " + w.ID + " is destroyed")
+
+	h.stop()
+	h.write(filepath.Join(h.State, "attached.json"), "{")
+	out, _ := h.try("gateway")
+	wantText(t, out, "cannot tell which sessions are on cloud workers")
 }
 
 func TestWorkerCommandsMeetTheExecPolicy(t *testing.T) {
@@ -194,7 +199,10 @@ func TestWorkerCommandsMeetTheExecPolicy(t *testing.T) {
 	w := h.attachNew()
 	wantText(t, h.runCommand("/usr/bin/printenv "+sshdtest.Marker), strconv.Itoa(h.sshd.Port))
 
-	asked, _ := approve("/usr/bin/id -u", client.AllowOnce, nothing)
+	asked, _ := approve("/usr/bin/id -u", client.AllowOnce, func() {
+		out, _ := h.try("workers", "detach")
+		wantText(t, out, "is in a turn")
+	})
 	wantText(t, fmt.Sprint(asked), "Run a command on worker "+w.ID, "{Worker "+w.ID+"}")
 	// Which of these holds depends on who runs the test: root can replace the worker's programs.
 	if slices.Contains(asked.Decisions, client.AllowAlways) != w.Worker.Sealed {
@@ -301,4 +309,20 @@ func TestWorkerDesktopInABrowser(t *testing.T) {
 			return window.typed()
 		},
 	})
+}
+
+func TestWorkerWithASecretKeyAndItsOwnVNCServer(t *testing.T) {
+	t.Parallel()
+	vnc, s, h := startVNC(t), sshdtest.Start(t), newHome(t)
+	h.Env = []string{"WORKER_LOGIN=" + contentOf(s.IdentityFile)}
+	h.configure(fmt.Sprintf(`cloudWorkers: {desktop: true, profiles: {box: {provider: "static-ssh", settings: {host: "127.0.0.1", port: %d, user: %q, hostKey: %q,
+		keyRef: {source: "env", provider: "default", id: "WORKER_LOGIN"}, desktop: true, desktopPort: %d, desktopPassword: %q}}}}`,
+		s.Port, s.User, s.HostKey, vnc.port, vncPassword))
+	h.start()
+	source := map[string]string{"kind": "environment", "environmentId": h.worker("create", "box").ID}
+	var seen struct{ WSPath, Auth string }
+	if err := h.dial().Call(t.Context(), "desktop.observe", map[string]any{"source": source}, &seen); err != nil || seen.WSPath == "" || seen.Auth != "" {
+		t.Fatalf("the gateway did not sign in to the desktop: %+v, %v", seen, err)
+	}
+	h.wantNowhere(strings.Split(contentOf(s.IdentityFile), "\n")[3])
 }

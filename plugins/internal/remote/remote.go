@@ -1,5 +1,6 @@
-// Package remote opens streams from cloud workers. The ssh connections and their keys stay with
-// the plugin that keeps the workers, which ends a stream when its worker ends.
+// Package remote holds what plugins share of cloud workers: profiles' settings, and streams.
+// The ssh connections and their keys stay with the plugin that keeps the workers, which ends a
+// stream when its worker ends.
 package remote
 
 import (

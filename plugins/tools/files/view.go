@@ -74,6 +74,8 @@ func (v *view) absolute(name string) (string, error) {
 		return name, nil
 	case name != "~" && !strings.HasPrefix(name, "~/"):
 		return v.dir + "/" + name, nil
+	case v.worker != nil:
+		return "", fmt.Errorf("on a worker, write the path without ~; relative paths start at %s", v.dir)
 	case v.sandboxed:
 		return v.dir + name[1:], nil
 	}

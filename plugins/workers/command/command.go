@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/plugins/internal/jobs"
+	"github.com/chela/chela/plugins/internal/remote"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/executor"
 	"github.com/chela/chela/sdk/worker"
@@ -62,8 +63,8 @@ func (w *words) UnmarshalJSON(data []byte) error {
 }
 
 func settingsOf(profile worker.Profile) (s settings, _ error) {
-	if err := json.Unmarshal(profile.Settings, &s); err != nil {
-		return s, fmt.Errorf("the profile's settings do not fit: %w", err)
+	if err := remote.DecodeSettings(profile.ID, profile.Settings, &s); err != nil {
+		return s, err
 	}
 	if len(s.Create) == 0 || len(s.Destroy) == 0 {
 		return s, errors.New(`the profile needs settings.create and settings.destroy, each a program and its arguments, such as ["~/bin/create-worker", "small"]`)

@@ -39,12 +39,13 @@ func TestWorkerScripts(t *testing.T) {
 		t.Errorf("listed %q, %v", ids, err)
 	}
 	for want, changes := range map[string]map[string]any{
-		"status 3: no quota":    {"create": sh("echo no quota >&2; exit 3")},
-		"status 127":            {"create": "/no/such/script"},
-		`printed "done\n"`:      {"create": sh("echo done")},
-		"did not end within 1s": {"create": sh("sleep 60"), "timeoutSeconds": 1},
-		"limit of 1 MiB":        {"create": sh("head -c 2000000 /dev/zero")},
-		"needs settings.create": {"destroy": []string{}},
+		"status 3: no quota":                        {"create": sh("echo no quota >&2; exit 3")},
+		"status 127":                                {"create": "/no/such/script"},
+		`printed "done\n"`:                          {"create": sh("echo done")},
+		"did not end within 1s":                     {"create": sh("sleep 60"), "timeoutSeconds": 1},
+		"test.settings.port must be a whole number": {"port": "22"},
+		"limit of 1 MiB":                            {"create": sh("head -c 2000000 /dev/zero")},
+		"needs settings.create":                     {"destroy": []string{}},
 	} {
 		if _, err := profile(changes).Create(t.Context(), "two"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -97,7 +97,22 @@ func TestWorkerIsAnExecutor(t *testing.T) {
 	r.settings["workdir"] = r.Run.Workspace
 	s := r.settle("create", createParams{Profile: "test"})
 	r.want(s, ready, "")
-	plugintest.TestExecutor(t, r.Host, plugintest.Command{Plan: executor.Plan{Worker: s.ID, Dir: r.Run.Workspace}})
+	var except []string
+	if os.Geteuid() != 0 {
+		except = []string{"gives a terminal"} // Only as root can sshd hand a terminal to its user.
+	}
+	plugintest.TestExecutor(t, r.Host, plugintest.Command{Plan: executor.Plan{Worker: s.ID, Dir: r.Run.Workspace}}, except...)
+
+	const script = `cat "$(dirname "${BASH_SOURCE[0]}")/beside"; echo "$1"`
+	file := filepath.Join(r.Run.Workspace, "run.sh")
+	if err := errors.Join(os.WriteFile(file, []byte(script), 0o600), os.WriteFile(filepath.Join(r.Run.Workspace, "beside"), []byte("found "), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	approved := shellOn(s, "")
+	approved.Plan.Steps[0] = executor.Step{Path: "bash", Argv: []string{"bash", "run.sh", "it's"}, Script: &executor.Script{ArgIndex: 1, Path: file, Content: []byte(script)}}
+	if got, err := r.Exec(t.Context(), approved); err != nil || got.Output != "found it's\n" {
+		t.Errorf("an approved script that looks beside itself gave %+v, %v", got, err)
+	}
 
 	got, err := r.Exec(t.Context(), shellOn(s, "sleep 60 & head -c 3000000 /dev/zero | tr '\\0' x; echo; echo end"))
 	if err != nil || !strings.Contains(got.Output, "\nend\n[Stopped the processes") {

@@ -2,7 +2,6 @@ package environments
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/remote"
 	"github.com/chela/chela/sdk/hostcall"
 	"github.com/chela/chela/sdk/worker"
 )
@@ -180,13 +180,8 @@ type settings struct {
 }
 
 func settingsOf(id string, profile hostcall.WorkerProfile) (s settings, _ error) {
-	if len(profile.Settings) == 0 {
-		return s, nil
-	}
-	if err := json.Unmarshal(profile.Settings, &s); err != nil {
-		return s, fmt.Errorf("cloudWorkers.profiles.%s.settings does not fit: %w", id, err)
-	}
-	return s, nil
+	err := remote.DecodeSettings(id, profile.Settings, &s)
+	return s, err
 }
 
 // currentSettings are empty for a profile that has left the config.

@@ -5,11 +5,10 @@ package ssh
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 
+	"github.com/chela/chela/plugins/internal/remote"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/worker"
 )
@@ -33,8 +32,8 @@ type provider struct{}
 // Create picks the first of the hosts that have the fewest workers.
 func (provider) Create(_ context.Context, req *worker.CreateRequest) (worker.Machine, error) {
 	var s settings
-	if err := json.Unmarshal(req.Profile.Settings, &s); err != nil {
-		return worker.Machine{}, fmt.Errorf("the profile's settings do not fit: %w", err)
+	if err := remote.DecodeSettings(req.Profile.ID, req.Profile.Settings, &s); err != nil {
+		return worker.Machine{}, err
 	}
 	if len(s.Hosts) == 0 {
 		s.Hosts = []worker.Machine{s.Machine}

@@ -2,6 +2,7 @@ package environments
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/hostcall"
 )
 
@@ -46,9 +48,12 @@ func (k *keeper) provision(ctx context.Context, w *instance, s settings) {
 	if err == nil {
 		err = k.update(ctx, w, func(r *record) { r.State, r.Reason, w.usedAt = ready, "", time.Now() })
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		k.host.Log().Info("a worker is ready", "worker", w.ID)
-	} else if ctx.Err() == nil {
+	case ctx.Err() != nil, errors.Is(err, sdk.ErrCutOff):
+		// A teardown has taken over, or the gateway has gone and the next process finds an orphan.
+	default:
 		k.tearDown(ctx, w, failed, err.Error(), false)
 	}
 }
@@ -99,7 +104,9 @@ func (k *keeper) tearDown(ctx context.Context, w *instance, end state, reason st
 	k.mu.Unlock()
 	// The machine is removed even if that cannot be recorded, since it may cost money.
 	_ = k.update(ctx, w, func(r *record) { r.State, r.Reason = destroying, reason })
-	if err := removeMachine(ctx, k.read(w)); err != nil {
+	if err := removeMachine(ctx, k.read(w)); errors.Is(err, sdk.ErrCutOff) {
+		return // The gateway has gone, and the next process takes this up again.
+	} else if err != nil {
 		reason = strings.TrimPrefix(reason+"; its machine could not be removed: "+err.Error(), "; ")
 		if !force {
 			end = orphaned

@@ -33,6 +33,9 @@ import (
 	"github.com/chela/chela/plugins/tools/skills"
 	"github.com/chela/chela/plugins/tools/web"
 	"github.com/chela/chela/plugins/workboard"
+	"github.com/chela/chela/plugins/workers/command"
+	"github.com/chela/chela/plugins/workers/environments"
+	"github.com/chela/chela/plugins/workers/ssh"
 )
 
 func main() {
@@ -65,6 +68,9 @@ func main() {
 		kernel.Bundled{Plugin: codemode.Plugin, Base: true},
 		kernel.Bundled{Plugin: bubblewrap.Plugin, Base: true, Trusted: true},
 		kernel.Bundled{Plugin: docker.Plugin, Base: true, Trusted: true},
+		kernel.Bundled{Plugin: environments.Plugin, Base: true, Trusted: true},
+		kernel.Bundled{Plugin: ssh.Plugin, Base: true},
+		kernel.Bundled{Plugin: command.Plugin, Base: true, Trusted: true},
 		kernel.Bundled{Plugin: controlui.Plugin, Base: true},
 		kernel.Bundled{Plugin: desktop.Plugin, Base: true, Trusted: true},
 	)

@@ -151,7 +151,6 @@ func BenchmarkFleetQuery(b *testing.B) {
 	if err := db.QueryRow("SELECT pg_total_relation_size('entries') / count(*) FROM entries").Scan(&size); err != nil {
 		b.Fatal(err)
 	}
-	b.Logf("an entry takes %.0f bytes with its indexes", size)
 
 	denied := []string{"denied"}
 	for _, q := range []struct {
@@ -178,6 +177,7 @@ func BenchmarkFleetQuery(b *testing.B) {
 					b.Fatalf("got %d entries, %v", len(page.Items), err)
 				}
 			}
+			b.ReportMetric(size, "stored-B/entry")
 		})
 	}
 }

@@ -91,15 +91,15 @@ func ask[Request, Answer any](ctx context.Context, route api.Route[Request, Answ
 	return route.Call(ctx, client, request)
 }
 
-// show makes one call and prints its answer, as JSON or by print.
-func show[Request, Answer any](a *app, cmd *cobra.Command, route api.Route[Request, Answer], request Request, print func(Answer) error) error {
+// show makes one call and prints its answer, as JSON or for a person.
+func show[Request, Answer any](a *app, cmd *cobra.Command, route api.Route[Request, Answer], request Request, forPerson func(Answer) error) error {
 	answer, err := ask(cmd.Context(), route, request)
 	if err != nil {
 		return err
 	} else if a.json {
 		return a.printJSON(answer)
 	}
-	return print(answer)
+	return forPerson(answer)
 }
 
 func newLoginCommand(a *app) *cobra.Command {

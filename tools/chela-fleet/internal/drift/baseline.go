@@ -125,7 +125,7 @@ func Capture(report *wire.Report) (string, error) {
 		Plugins: map[string]Plugin{}, Findings: []string{}, Settings: map[string]any{}, OnlyTheseSettings: true,
 	}
 	for _, p := range report.Plugins {
-		// A bundled plugin has the version of Chela, and would only repeat that difference.
+		// A bundled plugin changes only with Chela, so its version would only repeat that difference.
 		if b.Plugins[p.ID] = (Plugin{Version: p.Version, Digest: p.Digest}); p.Origin == bundled {
 			b.Plugins[p.ID] = Plugin{Bundled: true}
 		}

@@ -40,7 +40,8 @@ func (s *Server) announceOne(ctx context.Context) (found bool, _ error) {
 	s.Log.Warn("alert", "id", alert.ID, "gateway", alert.Gateway, "kind", alert.Kind, "message", alert.Message)
 	if s.Webhook != "" {
 		if err := s.post(ctx, alert); err != nil {
-			return true, fmt.Errorf("the webhook: %w", err)
+			s.Log.Error("cannot post an alert to the webhook; will try again", "id", alert.ID, "error", err)
+			return true, nil
 		}
 	}
 	return true, s.store.Announced(ctx, alert.ID)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -128,6 +129,37 @@ func TestFleetLosesAndDoublesNothingWhenAReplicaAndTheDatabaseDie(t *testing.T) 
 	}
 	if alerts := call(b, api.ListAlerts, api.AlertFilter{All: true}); len(alerts.Items) > 0 {
 		t.Errorf("the outages were taken for tampering: %+v", alerts.Items)
+	}
+}
+
+func TestFleetCatchesUpAfterItsDatabaseIsRestored(t *testing.T) {
+	t.Parallel()
+	live, backup := fleettest.SQLite(t), fleettest.SQLite(t)
+	r, entry := start(t, live, Options{}), ledger.Entry{Kind: ledger.Allowed, Tool: "read"}
+	g := r.join("web", "")
+	r.push(g, entry)
+	db := must(sql.Open("sqlite", live+"?_pragma=busy_timeout(30000)"))
+	defer db.Close()
+	must(db.Exec("VACUUM INTO ?", backup))
+	r.push(g, entry, entry)
+	call(r, api.ApplyPolicy, api.Draft{Source: noShell})
+	late := r.join("late", "")
+	trust := r.Trust()
+	r.stop()
+
+	r = start(t, backup, Options{})
+	for _, moved := range []*fleettest.Gateway{g, late} {
+		moved.Client = must(wire.NewClient([]string{r.url}, trust, moved.Secret))
+		defer moved.Client.Close()
+	}
+	r.push(g, entry)
+	if o := call(r, api.GetOverview, api.None{}); o.Entries != 4 || o.OpenAlerts != 0 {
+		t.Errorf("the overview is %+v", o)
+	}
+	wantCode(t, late.Push(t.Context()), wire.Unknown)
+	call(r, api.ApplyPolicy, api.Draft{Source: "rules: []", Above: 1})
+	if state := must(wire.Watch.Call(t.Context(), g.Client, wire.Holding{PolicyVersion: 1})); state.Policy.Version != 2 {
+		t.Errorf("a gateway that holds version 1 is given version %d", state.Policy.Version)
 	}
 }
 

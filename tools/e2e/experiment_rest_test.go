@@ -246,7 +246,8 @@ func TestExperimentThroughTheRESTAPI(t *testing.T) {
 
 	var brief experimentStatus
 	api.call("POST "+one+"/restart", `{"timeout": "1s"}`, http.StatusCreated, &brief)
-	for next, more := api.events(one+"/watch"), true; more; _, more = next() {
+	for next, more := api.events(one+"/watch"), true; more; {
+		_, more = next()
 	}
 	if api.call("GET "+one+"/status", "", http.StatusOK, &status); status.Running || status.Run.Reason != "timeout" || status.Run.Room == run.Run.Room {
 		t.Errorf("got %+v", status)

@@ -52,8 +52,8 @@ func (a *app) runCommand(restart bool) *cobra.Command {
 		cmd.Long = "Stop the run, if there is one, and start another. It keeps the last run's runtime, timeout, idle time and caps unless others are given."
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.Timeout, "timeout", "", "stop this `long` after the seed (default "+run.DefaultTimeout+")")
-	flags.StringVar(&o.Idle, "idle", "", "stop when nobody has spoken or worked for this `long`")
+	flags.StringVar(&o.Timeout, "timeout", "", "stop this long after the seed, as a `duration` such as 10m (default "+run.DefaultTimeout+")")
+	flags.StringVar(&o.Idle, "idle", "", "stop when nobody has spoken or worked for this `duration`")
 	flags.IntVar(&o.MaxMessages, "max-messages", 0, "stop when the agents have sent `N` messages")
 	flags.Float64Var(&o.MaxCost, "max-cost", 0, "stop when the agents have spent this many US `dollars`")
 	flags.IntVar(&o.Repeat, "repeat", 0, "make `N` runs in turn, wait for them, and print pass rates")

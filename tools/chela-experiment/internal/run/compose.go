@@ -146,9 +146,9 @@ func composeCommand(ctx context.Context, compose []string, run experiment.Run, a
 func composeDown(compose []string, run experiment.Run) error {
 	ctx, cancel := context.WithTimeout(context.Background(), composeLimit)
 	defer cancel()
-	out, err := composeCommand(ctx, compose, run, "down", "--remove-orphans", "--timeout", strconv.Itoa(int(grace.Seconds()))).CombinedOutput()
+	out, err := composeCommand(ctx, compose, run, "down", "--volumes", "--timeout", strconv.Itoa(int(grace.Seconds()))).CombinedOutput()
 	if err != nil {
-		return fmt.Errorf("containers may be left; run `docker compose down --remove-orphans` in %s: %w: %s", run.Dir, err, conversation.OneLine(string(out), 300))
+		return fmt.Errorf("containers may be left; run `docker compose down` in %s: %w: %s", run.Dir, err, conversation.OneLine(string(out), 300))
 	}
 	return nil
 }

@@ -20,7 +20,8 @@ const (
 	completed, waiting, failed = "completed", "waiting", "failed"
 	// envelopeBytes is room for the rest of a report, and itemBytes for the JSON around one output.
 	envelopeBytes, itemBytes = 512, 24
-	maxParked                = 64
+	// maxParkedInRun keeps one run from taking the room of all the others.
+	maxParked, maxParkedInRun = 64, 8
 	// grace is how long a runtime has to answer once a cell is due.
 	grace = 10 * time.Second
 )
@@ -120,9 +121,10 @@ func (c *cell) proceed(ctx context.Context, u Use, first *pluginv1.RunCellReques
 	r := c.serve(u)
 	close(over)
 	clock.Wait()
-	if r.Status == waiting && parkedCells.Add(1) > maxParked {
-		parkedCells.Add(-1)
-		r = failure(code.Unavailable, fmt.Sprintf("%d cells are waiting already, so this one was stopped; its calls may have had some effect", maxParked))
+	if r.Status == waiting {
+		if full := c.cells.takeRoom(); full != "" {
+			r = failure(code.Unavailable, full+", so this one was stopped; its calls may have had some effect")
+		}
 	}
 	if r.Status != waiting {
 		c.end(errAborted)
@@ -240,6 +242,20 @@ func (c *cell) send(message *pluginv1.RunCellRequest) {
 	_ = c.stream.Send(message)
 }
 
+// takeRoom counts one more cell as parked, or says why there is no room.
+func (cs *Cells) takeRoom() (full string) {
+	if cs.waiting.Add(1) > maxParkedInRun {
+		full = fmt.Sprintf("%d cells of this turn are waiting already (finish them with wait)", maxParkedInRun)
+	} else if parkedCells.Add(1) > maxParked {
+		parkedCells.Add(-1)
+		full = fmt.Sprintf("%d cells are waiting already", maxParked)
+	}
+	if full != "" {
+		cs.waiting.Add(-1)
+	}
+	return full
+}
+
 // park files the cell under its id until a wait takes it, or it is ended. The mutex of cells is held.
 func (c *cell) park(r *report, ttl time.Duration) {
 	cs := c.cells
@@ -263,6 +279,7 @@ func (cs *Cells) unpark(id string) *cell {
 		return nil
 	}
 	delete(cs.parked, id)
+	cs.waiting.Add(-1)
 	parkedCells.Add(-1)
 	c.leave()
 	return c

@@ -218,10 +218,18 @@ func TestTheClockStopsForAnApprovalUnlessTheDeadlineIsHard(t *testing.T) {
 func TestParkedCellsAreLimitedAndExpire(t *testing.T) {
 	inRig(t, func(r *rig) {
 		yield := func(s *stream) { s.say(&pluginv1.CellOutcome{Status: waiting, Yielded: true}); s.echo() }
-		for i := range maxParked {
-			r.exec(fmt.Sprint(i), yield, 0, `"reason":"yield"`)
+		another := func() *rig {
+			other := &rig{t: r.t, use: r.use}
+			other.Gate = other.pass
+			return other
 		}
-		r.exec("one more", yield, 0, "64 cells are waiting")
+		for run, n := r, 0; n < maxParked; run, n = another(), n+maxParkedInRun {
+			for i := range maxParkedInRun {
+				run.exec(fmt.Sprint(i), yield, 0, `"reason":"yield"`)
+			}
+			run.exec("one more", yield, 0, "8 cells of this turn are waiting")
+		}
+		another().exec("first", yield, 0, "64 cells are waiting")
 		time.Sleep(901 * time.Second)
 		r.perform("wait", `{"runId":"0"}`, 0, "expired")
 		r.exec("later", func(s *stream) { s.call("asks"); yield(s) }, 0, "waiting")

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 
@@ -36,6 +37,8 @@ type Cells struct {
 	Gate func(context.Context, gate.Invocation) gate.Outcome
 
 	calling sync.WaitGroup
+	// waiting counts the cells that are parked or about to be.
+	waiting atomic.Int32
 	mu      sync.Mutex
 	parked  map[string]*cell
 	// calls is those that have not ended, oldest first.

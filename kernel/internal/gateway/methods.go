@@ -11,6 +11,7 @@ import (
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/identity"
 	"github.com/chela/chela/kernel/internal/install"
+	"github.com/chela/chela/kernel/internal/registry"
 )
 
 type (
@@ -84,6 +85,9 @@ func (g *Gateway) ReloadPlugin(ctx context.Context, id string) error {
 // tryPlugin reads the config afresh, as the reload that follows a good trial will.
 func (g *Gateway) tryPlugin(ctx context.Context, trial install.Trial) (any, error) {
 	snap, err := config.Load(ctx, g.options.Paths, config.Options{MissingOK: g.options.Unconfigured})
+	if err == nil && len(registry.Staged(g.options.Paths, trial.ID, trial.Folder).Manifest.Methods) > 0 {
+		err = g.api.CheckNamespace(trial.ID)
+	}
 	if err == nil {
 		err = trial.Run(ctx, g.supervisor, snap, g.options.Bundled)
 	}

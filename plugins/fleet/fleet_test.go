@@ -266,6 +266,7 @@ func TestTheSummaryHasOnlyWhatDecidesAccess(t *testing.T) {
 	var config any
 	if err := json.Unmarshal([]byte(`{
 		"gateway": {"bind": "lan", "port": 1, "auth": {"mode": "token", "token": "s"}},
+		"accessGroups": {"ops": {"members": {"irc": ["ada"]}}},
 		"tools": {"deny": ["exec"], "web": {"search": {"enabled": true, "baseUrl": "s"}}},
 		"agents": {"entries": {"a.b": {"workspace": "s", "sandbox": {"mode": "all", "docker": {"env": {"K": "s"}}}}}},
 		"channels": {"irc": {"host": "s", "accounts": {"x": {"dmPolicy": "open", "groups": {"#r": {"requireMention": false, "systemPrompt": "s"}}}}}},
@@ -277,7 +278,7 @@ func TestTheSummaryHasOnlyWhatDecidesAccess(t *testing.T) {
 	got := map[string]string{}
 	summarise(got, nil, config)
 	if want := map[string]string{
-		"agents.entries.a.b": "{}", "mcp.servers.git": "{}", "channels.irc.accounts.x.groups.#r": "{}",
+		"accessGroups.ops.members.irc": `["ada"]`, "agents.entries.a.b": "{}", "mcp.servers.git": "{}", "channels.irc.accounts.x.groups.#r": "{}",
 		"gateway.bind": `"lan"`, "gateway.auth.mode": `"token"`, "tools.deny": `["exec"]`, "tools.web.search.enabled": "true",
 		"agents.entries.a.b.sandbox.mode": `"all"`, "channels.irc.accounts.x.dmPolicy": `"open"`, "channels.irc.accounts.x.groups.#r.requireMention": "false",
 	}; !maps.Equal(got, want) {

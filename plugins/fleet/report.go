@@ -79,7 +79,7 @@ func (r *reporter) gather(ctx context.Context) (*wire.Report, error) {
 const reported = `
 	gateway.bind gateway.auth.mode gateway.trustedProxies gateway.tools gateway.reload.mode gateway.controlUi.allowedOrigins
 	gateway.http.endpoints.*.enabled
-	commands.ownerAllowFrom commands.allowFrom session.dmScope hooks.internal.enabled hooks.internal.entries.*.enabled
+	accessGroups commands.ownerAllowFrom commands.allowFrom session.dmScope hooks.internal.enabled hooks.internal.entries.*.enabled
 	plugins.enabled plugins.allow plugins.deny plugins.load.paths plugins.requireConfinement plugins.requireSignature plugins.trustedKeys
 	security.installPolicy.enabled security.installPolicy.targets security.audit.suppressions desktop.host.enabled mcp.servers.*.enabled`
 

@@ -39,7 +39,7 @@ func (l *loader) resolveChannels(s *Snapshot) {
 			if !on {
 				n = n.with(own.get("enabled"), "enabled")
 			}
-			n = inheritRooms(id, l.restrictAccount(s, id, l.resolveRooms(id, n)))
+			n = inheritRooms(id, l.restrictAccount(s, id, l.admitGroups(id, l.resolveRooms(id, n))))
 			account := &Account{ID: name}
 			l.decode(n, documentShape().at("channels", id, "accounts", name), account)
 			approvers := account.ExecApprovals.Approvers
@@ -57,6 +57,7 @@ func (l *loader) resolveChannels(s *Snapshot) {
 			channel.Accounts = append(channel.Accounts, account)
 			channel.Enabled = channel.Enabled || account.Enabled
 		}
+		l.commandGroups(s, id)
 		s.Channels[id] = channel
 		resolved.set(id, shared.with(accounts, "accounts"))
 	}

@@ -106,8 +106,9 @@ func (l *loader) keyByID(channel string, written *node) *node {
 func (l *loader) checkSenders(s *Snapshot, channel string, account *node) {
 	nicks := channel == "irc" && account.get("dangerouslyAllowNameMatching").scalar() == "true"
 	check := func(at *node, written string) {
+		_, group := groupNamed(written) // One that is left has no members here, or has been reported.
 		switch id := identity.Canonical(channel, written); {
-		case isID(channel, id, false), len(at.unset) > 0, nicks && !strings.ContainsAny(id, "!@*?"):
+		case group, isID(channel, id, false), len(at.unset) > 0, nicks && !strings.ContainsAny(id, "!@*?"):
 		case channel == "irc":
 			l.warn(at, "matches nobody; write the whole nick!user@host, with no wildcard. A bare nick, which anyone can take, needs dangerouslyAllowNameMatching")
 		default:
@@ -118,7 +119,9 @@ func (l *loader) checkSenders(s *Snapshot, channel string, account *node) {
 	for _, room := range account.get("groups").all() {
 		lists = append(lists, room.get("allowFrom"), room.get("roles"))
 		for key, rule := range room.get("toolsBySender").all() {
-			if kind, _, _ := strings.Cut(key, ":"); !slices.Contains([]string{"channel", "e164", "username", "name"}, kind) {
+			if kind, _, _ := strings.Cut(key, ":"); kind == "accessGroup" {
+				l.warn(rule, "matches nobody, since an access group has no tool rules; write one for each sender")
+			} else if !slices.Contains([]string{"channel", "e164", "username", "name"}, kind) {
 				check(rule, strings.TrimPrefix(key, "id:"))
 			}
 		}
@@ -127,6 +130,10 @@ func (l *loader) checkSenders(s *Snapshot, channel string, account *node) {
 		for _, entry := range list.all() {
 			check(entry, entry.scalar())
 		}
+	}
+	l.refuseGroups(s.tree.get("commands", "ownerAllowFrom"), account.get("execApprovals", "approvers"), s.tree.get("tools", "elevated", "allowFrom", channel))
+	for _, agent := range s.tree.get("agents", "entries").all() {
+		l.refuseGroups(agent.get("tools", "elevated", "allowFrom", channel))
 	}
 	for _, owner := range s.tree.get("commands", "ownerAllowFrom").all() {
 		if strings.HasPrefix(owner.scalar(), channel+":") {

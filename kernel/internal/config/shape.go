@@ -18,6 +18,8 @@ type document struct {
 	Channels map[string]channelSection `json:"channels"`
 	Env      envSection                `json:"env"`
 	Secrets  secretsSection            `json:"secrets"`
+
+	AccessGroups map[string]accessGroup `json:"accessGroups"`
 }
 
 type agentsSection struct {

@@ -64,6 +64,7 @@ func TestEachServiceAdmitsByItsOwnKeys(t *testing.T) {
 		{"irc", room, `groups: {"#room": {}, "*": {allowFrom: ["eve!e@h"]}}, groupAllowFrom: ["*"]`, "refused"},
 		{"irc", room, `groupPolicy: "open", allowFrom: ["eve!e@h"]`, "admitted"},
 		{"irc", room, `groupPolicy: "open", groupAllowFrom: ["eve!e@h"]`, "refused"},
+		{"irc", room, `groupPolicy: "open", groupAllowFrom: ["accessGroup:missing"]`, "refused"},
 	} {
 		snap := configtest.Load(t, `{channels: {`+c.channel+`: {`+c.settings+`}}}`)
 		account, _ := snap.Account(c.channel, "")

@@ -22,6 +22,9 @@ type body struct {
 	Options         struct {
 		Context int `json:"num_ctx"`
 	}
+	Tools []struct {
+		Function struct{ Parameters json.RawMessage }
+	}
 	Messages []struct {
 		Thinking  string
 		Images    [][]byte
@@ -120,5 +123,15 @@ func TestAnErrorInsideTheStream(t *testing.T) {
 	})
 	if _, err := plugintest.Start(t, ollama.Plugin()).Generate(t.Context(), server.Ask("hi")); err == nil || !strings.Contains(err.Error(), "the runner has stopped") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestSchemasLoseWhatAGrammarCannotHold(t *testing.T) {
+	server := start(t, follow(plugintest.Script{Text: []string{"Hello"}}))
+	request := server.Ask("hi")
+	request.Tools = []model.Tool{{Name: "read", Schema: []byte(`{"type":"object","properties":{"path":{"type":"string","pattern":"\\S","maxLength":65536}}}`)}}
+	provider.Continue(t, plugintest.Start(t, ollama.Plugin()), &request)
+	if got := string(server.Bodies()[0].Tools[0].Function.Parameters); got != `{"type":"object","properties":{"path":{"type":"string"}}}` {
+		t.Errorf("got %s", got)
 	}
 }

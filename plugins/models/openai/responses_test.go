@@ -1,6 +1,7 @@
 package openai_test
 
 import (
+	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
@@ -20,6 +21,7 @@ type responsesBody struct {
 	Include   []string
 	Reasoning object
 	MaxTokens *int `json:"max_output_tokens"`
+	Tools     []struct{ Parameters json.RawMessage }
 	Input     []struct {
 		Type, ID, Phase string
 		Content         any
@@ -169,5 +171,15 @@ func TestResponsesTakeCorrections(t *testing.T) {
 		if n := len(server.Bodies()); n != 3 {
 			t.Errorf("%s: two answers took %d requests, want 3", refusal, n)
 		}
+	}
+}
+
+func TestResponsesGetASchemaSubset(t *testing.T) {
+	server := startResponses(t, respond(lookAround))
+	request := server.Ask("hi")
+	request.Tools = []model.Tool{{Name: "read", Schema: []byte(`{"properties":{"path":{"pattern":"\\S"}}}`)}}
+	provider.Continue(t, plugintest.Start(t, openai.Plugin()), &request)
+	if got := string(server.Bodies()[0].Tools[0].Parameters); got != `{"properties":{"path":{}},"type":"object"}` {
+		t.Errorf("got %s", got)
 	}
 }

@@ -3,10 +3,10 @@ package codemode
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/chela/chela/sdk/code"
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 const (
@@ -99,9 +99,6 @@ func prefix(text string, bytes int) string {
 }
 
 func encode(value any) string {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // Only raw JSON could fail, and that has been checked.
-	return strings.TrimSuffix(text.String(), "\n")
+	text, _ := plainjson.Marshal(value) // Only raw JSON could fail, and that has been checked.
+	return string(text)
 }

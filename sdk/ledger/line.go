@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 // signingContext keeps a signature from meaning anything outside a ledger.
@@ -60,13 +62,11 @@ type Draft struct {
 // NewDraft encodes a record. One of a signed kind must have its Key set.
 func NewDraft(r Record) (Draft, error) {
 	r.Seq, r.Prev, r.Hash, r.Sig = 0, "", "", ""
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(&r); err != nil {
+	out, err := plainjson.Marshal(&r)
+	if err != nil {
 		return Draft{}, err
 	}
-	return Draft{r, escapeInvisible(strings.TrimSuffix(out.String()[1:], "}\n"))}, nil
+	return Draft{r, escapeInvisible(string(out[1 : len(out)-1]))}, nil
 }
 
 // escapeInvisible makes compact JSON safe to print: the encoder lets through C1 controls and

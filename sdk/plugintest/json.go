@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 // encodeObject spells settings or arguments as the gateway does: sorted keys, and no escapes for
@@ -28,11 +30,7 @@ func encodeObject(value any) (_ json.RawMessage, err error) {
 	if !json.Valid(data) || decoder.Decode(&object) != nil || object == nil {
 		return nil, fmt.Errorf("%.200s is not a JSON object", data)
 	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(object)
-	return bytes.TrimSpace(out.Bytes()), err
+	return plainjson.Marshal(object)
 }
 
 func compile(schema json.RawMessage) (*jsonschema.Resolved, error) {

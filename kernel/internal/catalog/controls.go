@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 const (
@@ -205,9 +206,6 @@ func (e *Entry) Envelope(text string, isJSON bool) string {
 
 // Encode returns JSON for a model to read, without the escapes that only HTML needs.
 func Encode(value any) string {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // Callers pass only what can be encoded.
-	return strings.TrimSuffix(text.String(), "\n")
+	text, _ := plainjson.Marshal(value) // Callers pass only what can be encoded.
+	return string(text)
 }

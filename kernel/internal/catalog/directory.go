@@ -34,7 +34,7 @@ func (s *Surface) Directory() string {
 	budget := min(max(s.setting.ContextTokens/10, 768), 18_000)
 	tail := ""
 	if others = slices.Compact(others); len(others) > 0 {
-		tail = "\nSearch for the tools of: " + clip(strings.ReplaceAll(strings.Join(others, ", "), ", MCP server ", ", "), budget/3) + "."
+		tail = "\nSearch for the tools of: " + oneLine(strings.ReplaceAll(strings.Join(others, ", "), ", MCP server ", ", "), budget/3) + "."
 	}
 	return head + s.listing(own, budget-utf8.RuneCountInString(head+tail)) + tail
 }
@@ -51,7 +51,7 @@ func (s *Surface) listing(entries []*Entry, budget int) string {
 				line += "(" + e.Signature() + ")"
 			}
 			if sentence, _, _ := strings.Cut(e.Description, ". "); width > 0 {
-				line += ": " + clip(sentence, width)
+				line += ": " + oneLine(sentence, width)
 			}
 			lines = append(lines, line)
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/chela/chela/kernel/internal/clip"
 	"github.com/chela/chela/kernel/internal/gate"
 	"github.com/chela/chela/kernel/internal/turn"
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
@@ -94,7 +95,7 @@ type MCPName struct {
 
 // Hit returns the tool in brief. Others' schemas are left to Describe, since they may say anything.
 func (e *Entry) Hit() Hit {
-	h := Hit{ID: e.ID, Source: e.Source, SourceName: e.SourceName, Name: e.Name, Description: clip(e.Description, maxHitDescription), Input: "unknown"}
+	h := Hit{ID: e.ID, Source: e.Source, SourceName: e.SourceName, Name: e.Name, Description: oneLine(e.Description, maxHitDescription), Input: "unknown"}
 	switch e.Source {
 	case firstParty:
 		h.Input = e.Signature()
@@ -154,11 +155,7 @@ func ids(entries []*Entry) string {
 	return strings.Join(all, ", ")
 }
 
-// clip makes one line of at most limit characters.
-func clip(text string, limit int) string {
-	runes := []rune(strings.Join(strings.Fields(text[:min(len(text), 16*limit)]), " "))
-	if len(runes) > limit {
-		return strings.TrimSpace(string(runes[:limit-1])) + "…"
-	}
-	return string(runes)
+// oneLine makes one line of at most limit characters.
+func oneLine(text string, limit int) string {
+	return clip.Chars(strings.Join(strings.Fields(text[:min(len(text), 16*limit)]), " "), limit)
 }

@@ -39,7 +39,7 @@ func (s *schema) brief() (text string) {
 			break
 		}
 	}
-	return clip(text, maxSignature)
+	return oneLine(text, maxSignature)
 }
 
 func (s *schema) signature(depth int) string {

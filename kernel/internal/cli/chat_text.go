@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/chela/chela/kernel/internal/clip"
 	"github.com/chela/chela/kernel/internal/redact"
 )
 
@@ -31,10 +32,7 @@ func printable(text string) string {
 func excerpt(text string, limit int) string {
 	text = strings.TrimSpace(text)
 	line, _, more := strings.Cut(text, "\n")
-	line = strings.ReplaceAll(strings.TrimSpace(line), "\t", " ")
-	if runes := []rune(line); len(runes) > limit {
-		line = string(runes[:limit]) + "…"
-	}
+	line = clip.Chars(strings.ReplaceAll(strings.TrimSpace(line), "\t", " "), limit)
 	if more {
 		line += fmt.Sprintf(" (%d lines)", strings.Count(text, "\n")+1)
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/chela/chela/kernel/internal/redact"
 	"github.com/chela/chela/kernel/internal/session"
 	"github.com/chela/chela/kernel/internal/store"
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 func newSessionsTailCommand(a *app) *cobra.Command {
@@ -119,8 +119,7 @@ func (a *app) printEntriesFrom(ctx context.Context, db *store.Store, id string, 
 	if err != nil {
 		return from, err
 	}
-	encoder := json.NewEncoder(a.stdout)
-	encoder.SetEscapeHTML(false)
+	encoder := plainjson.NewEncoder(a.stdout)
 	for _, entry := range entries {
 		if a.json {
 			err = encoder.Encode(entry)

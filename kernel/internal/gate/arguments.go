@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 const (
@@ -50,11 +52,7 @@ func (t *Listed) accept(raw []byte) ([]byte, error) {
 	if err := decoder.Decode(&exact); err != nil {
 		return nil, err
 	}
-	var canonical bytes.Buffer
-	encoder := json.NewEncoder(&canonical)
-	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(exact)
-	return bytes.TrimSpace(canonical.Bytes()), err
+	return plainjson.Marshal(exact)
 }
 
 func depth(value any) (deepest int) {

@@ -135,14 +135,3 @@ func (r *Runner) logFailure(ctx context.Context, h *registration, err error) {
 func failedClosed(h *registration, err error) string {
 	return fmt.Sprintf("%s. Its %s hook must answer first; the operator can repair or disable the plugin", strings.TrimSuffix(err.Error(), "."), h.Event)
 }
-
-// cut limits a plugin's text to n characters.
-func cut(text string, n int) string {
-	count := 0
-	for i := range text {
-		if count++; count > n {
-			return text[:i]
-		}
-	}
-	return text
-}

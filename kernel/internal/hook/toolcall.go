@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/kernel/internal/approval"
+	"github.com/chela/chela/kernel/internal/clip"
 	"github.com/chela/chela/kernel/internal/identity"
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
 	"github.com/chela/chela/sdk/manifest"
@@ -92,7 +93,7 @@ func (c Chain) Judge(ctx context.Context, params []byte, final bool) Verdict {
 		rewrites := len(resp.GetParamsJson()) > 0
 		switch {
 		case resp.GetBlock():
-			v.Plugin, v.Block = id, fmt.Sprintf("plugin %q blocked it: %s", id, cmp.Or(cut(resp.GetBlockReason(), maxReason), "no reason given"))
+			v.Plugin, v.Block = id, fmt.Sprintf("plugin %q blocked it: %s", id, cmp.Or(clip.Chars(resp.GetBlockReason(), maxReason), "no reason given"))
 			return v
 		case rewrites && final:
 			v.Plugin, v.Block = id, fmt.Sprintf("plugin %q tried to rewrite the arguments from a final hook, which may only judge them", id)
@@ -113,8 +114,8 @@ func approvalRequest(plugin, tool string, ask *pluginv1.ApprovalRequest) approva
 	}
 	request := approval.Request{
 		Source:      approval.PluginSource + plugin,
-		Title:       cmp.Or(cut(ask.GetTitle(), 80), "Run "+tool),
-		Description: cut(ask.GetDescription(), 512),
+		Title:       cmp.Or(clip.Chars(ask.GetTitle(), 80), "Run "+tool),
+		Description: clip.Chars(ask.GetDescription(), 512),
 		Severity:    "warning",
 		Timeout:     defaultApprovalTimeout,
 		NoOnce:      !offers(approval.AllowOnce),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/chela/chela/kernel/internal/clip"
 	"github.com/chela/chela/kernel/internal/identity"
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
 	"github.com/chela/chela/sdk/manifest"
@@ -23,7 +24,7 @@ func (r *Runner) BeforeAgentRun(ctx context.Context, run identity.Run, prompt st
 			return errors.New(failedClosed(h, err))
 		}
 		if resp.GetBlock() {
-			return fmt.Errorf("plugin %q blocked this message: %s", h.plugin.ID(), cmp.Or(cut(resp.GetBlockReason(), maxReason), "no reason given"))
+			return fmt.Errorf("plugin %q blocked this message: %s", h.plugin.ID(), cmp.Or(clip.Chars(resp.GetBlockReason(), maxReason), "no reason given"))
 		}
 	}
 	return nil

@@ -65,23 +65,26 @@ type list struct {
 // Decide returns the verdict of the first layer that refuses the tool, or else allows it.
 func (r *Rules) Decide(tool Tool) Verdict {
 	t := newSubject(tool)
-	for i := range r.layers {
-		if allowed, by, entry := r.layers[i].judge(t); !allowed {
-			return r.verdict(&r.layers[i], t, false, by, entry)
-		}
+	if l, by, entry := r.refusal(t); l != nil {
+		return r.verdict(l, t, false, by, entry)
 	}
 	return Verdict{Allowed: true, Layer: "policy", Reason: "every layer allows it"}
 }
 
 // Allows is Decide without the reason.
 func (r *Rules) Allows(tool Tool) bool {
-	t := newSubject(tool)
+	l, _, _ := r.refusal(newSubject(tool))
+	return l == nil
+}
+
+// refusal returns the first layer that refuses, if one does, and what judge says of it.
+func (r *Rules) refusal(t subject) (*layer, *list, int) {
 	for i := range r.layers {
-		if allowed, _, _ := r.layers[i].judge(t); !allowed {
-			return false
+		if allowed, by, entry := r.layers[i].judge(t); !allowed {
+			return &r.layers[i], by, entry
 		}
 	}
-	return true
+	return nil, nil, -1
 }
 
 // Explain returns the verdict of each layer, in order.

@@ -3,6 +3,8 @@ package redact
 import (
 	"encoding/json"
 	"strings"
+
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 // JSON masks the secrets in a document's strings, and the values of keys that name a secret. All
@@ -87,9 +89,6 @@ func readString(text string, start int) (value string, end int) {
 }
 
 func quote(s string) string {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(s) // Every string can be encoded.
-	return strings.TrimSuffix(out.String(), "\n")
+	text, _ := plainjson.Marshal(s) // Every string can be encoded.
+	return string(text)
 }

@@ -1,10 +1,8 @@
 package matrix
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,6 +13,7 @@ import (
 	"github.com/chela/chela/plugins/internal/chat"
 	"github.com/chela/chela/plugins/internal/web"
 	"github.com/chela/chela/sdk/channel"
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 type object = map[string]any
@@ -111,11 +110,8 @@ func (a api) do(request *http.Request, result any) error {
 
 // marshal is for values that always encode. Escaping HTML would only make events longer.
 func marshal(value any) []byte {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+	out, _ := plainjson.Marshal(value)
+	return out
 }
 
 // textAt returns the string at a path in an object, or "".

@@ -76,7 +76,7 @@ func TestABatchIsTranslatedBothWays(t *testing.T) {
 		`"impact":{"type":"score","instructions":null,"criteria":["about 0","about 1"]},` +
 		`"team":{"type":"choice","instructions":null,"criteria":{"billing":"about billing","sales":"about sales"}},` +
 		`"urgent":{"type":"noul","instructions":null,"criteria":{"false":"about false","true":"about true"}}},` +
-		`"state":{"b":"<é>","a":9007199254740993}}` + "\n"
+		`"state":{"b":"<é>","a":9007199254740993}}`
 	if body := hosted.Requests()[0].Body; body != sent {
 		t.Errorf("sent %s", body)
 	}

@@ -1,12 +1,12 @@
 package typesafe
 
 import (
-	"bytes"
 	"encoding/json"
 	"slices"
 
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/decision"
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 const (
@@ -44,11 +44,7 @@ func encodeRequest(req *decision.Request, local bool) ([]byte, error) {
 		}
 		questions[q.ID] = question{wireType(q.Type), q.Instructions, encodeCriteria(q, local)}
 	}
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(map[string]any{"model": req.Model, "state": req.State, "questions": questions})
-	return body.Bytes(), err
+	return plainjson.Marshal(map[string]any{"model": req.Model, "state": req.State, "questions": questions})
 }
 
 func encodeCriteria(q decision.Question, local bool) any {

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/chela/chela/plugins/internal/web"
 	"github.com/chela/chela/sdk/model"
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 const (
@@ -132,10 +132,8 @@ func (c *Call) Do(ctx context.Context, e Exchange) (model.Response, error) {
 // exchange posts the body and reads the answer. When the server turns the request down, before any
 // of the answer has been written, the error is a [Refusal].
 func (c *Call) exchange(ctx context.Context, e Exchange, quirks Quirks) (model.Response, error) {
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(e.Body(quirks)); err != nil {
+	body, err := plainjson.Marshal(e.Body(quirks))
+	if err != nil {
 		return model.Response{}, failure(model.BadRequest, "The request to %s could not be written (%v); /new starts a fresh session.", c.name(), err)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -143,7 +141,7 @@ func (c *Call) exchange(ctx context.Context, e Exchange, quirks Quirks) (model.R
 	watch := &watchdog{limit: c.silence(), timer: time.AfterFunc(c.silence(), func() { cancel(errSilent) })}
 	defer watch.timer.Stop()
 
-	request, err := c.httpRequest(ctx, body.Bytes())
+	request, err := c.httpRequest(ctx, body)
 	if err != nil {
 		return model.Response{}, c.unreachable(ctx, err)
 	}

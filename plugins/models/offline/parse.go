@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/chela/chela/sdk/model"
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 // schema is the little that typing a call needs to know about a tool's arguments.
@@ -85,11 +86,8 @@ func parseLine(line string, tools []model.Tool) (call model.ToolCall, isCall boo
 	if err != nil {
 		return call, true, err
 	}
-	var encoded strings.Builder
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(values)
-	call.Arguments = strings.TrimSpace(encoded.String())
+	encoded, err := plainjson.Marshal(values)
+	call.Arguments = string(encoded)
 	return call, true, err
 }
 

@@ -51,7 +51,7 @@ func TestRequestBytes(t *testing.T) {
 		`{"id":"b","type":"function","function":{"name":"look","arguments":"{}"}}]},` +
 		`{"role":"tool","content":"(no output)","tool_call_id":"a"},{"role":"tool","content":"bad JSON","tool_call_id":"b"},` +
 		`{"role":"user","content":[{"type":"text","text":"Images from the tool results above:"},` +
-		`{"type":"image_url","image_url":{"url":"data:image/png;base64,cG5n"}}]}]}` + "\n"
+		`{"type":"image_url","image_url":{"url":"data:image/png;base64,cG5n"}}]}]}`
 	for _, suffix := range []string{"", "/", "/chat/completions", "?api-version=1"} {
 		request.Provider.BaseURL = server.URL + suffix
 		mustGenerate(t, h, request)

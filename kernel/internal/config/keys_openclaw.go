@@ -17,9 +17,11 @@ func bookkeepingKeys(object string) string {
 func openClawKeys(object string) string {
 	switch object {
 	case "document":
-		return `accessGroups acp approvals attachments audio auth broadcast browser canvasHost commitments
+		return `acp approvals attachments audio auth broadcast browser canvasHost commitments
 			diagnostics discovery identity media memory nodeHost proxy routing surfaces talk telemetry
 			transcripts tts ui update web worktreeAcceleration worktreeRoot`
+	case "accessGroup":
+		return `channelId guildId membership`
 	case "Gateway":
 		return `allowRealIpFallback channelHealthCheckMinutes cliAgents nodes portals publicOrigin push remote roles tailscale terminal
 			tls`

@@ -8,15 +8,20 @@ interface Props {
   marks: { line?: number; tone: Tone; message: string }[];
   /** A new object moves the caret to its line. */
   target: { line: number };
+  language?: keyof typeof syntaxes;
   readOnly?: boolean;
   onInput: (text: string) => void;
   onSave: () => void;
 }
 
 const mask = "__CHELA_REDACTED__";
-const syntax = /(\/\/.*|\/\*.*?\*\/)|("(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?)(\s*:)?|\b(true|false|null|\d[\d.]*)\b/g;
+/** The groups are a comment, a string and the colon that makes it a key. Any other match is a literal. */
+const syntaxes = {
+  json5: /(\/\/.*|\/\*.*?\*\/)|("(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?)(\s*:)?|\b(true|false|null|\d[\d.]*)\b/g,
+  yaml: /((?<!\S)#.*)|("(?:[^"\\]|\\.)*"?|(?<!\w)'[^']*'?)(\s*:)?|(?<!\S)(true|false|null|\d[\d.]*)(?!\S)/g,
+};
 
-function coloured(line: string) {
+function coloured(line: string, syntax: RegExp) {
   let end = 0;
   const pieces = [...line.matchAll(syntax)].map(({ 0: text, 1: comment, 2: string, 3: colon, index }) => {
     const plain = line.slice(end, index);
@@ -29,8 +34,8 @@ function coloured(line: string) {
   return [pieces, line.slice(end)];
 }
 
-/** A JSON5 editor: a plain text area, which keeps the browser's undo and keys, over a coloured copy of its text. */
-export function Editor({ label, text, marks, target, readOnly, onInput, onSave }: Props) {
+/** An editor: a plain text area, which keeps the browser's undo and keys, over a coloured copy of its text. */
+export function Editor({ label, text, marks, target, language = "json5", readOnly, onInput, onSave }: Props) {
   const area = useRef<HTMLTextAreaElement>(null);
   const copy = useRef<HTMLDivElement>(null);
   const lines = text.split("\n");
@@ -53,7 +58,7 @@ export function Editor({ label, text, marks, target, readOnly, onInput, onSave }
           const mark = marks.find((mark) => mark.line === i + 1);
           return (
             <div class={mark ? `marked ${mark.tone}` : ""} data-line={i + 1} data-message={mark?.message}>
-              {coloured(line)}
+              {coloured(line, syntaxes[language])}
             </div>
           );
         })}

@@ -9,3 +9,4 @@ export * from "./icons";
 export * from "./markdown";
 export * from "./overlays";
 export * from "./state";
+export * from "./theme";

@@ -1,6 +1,5 @@
 import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { messageOf } from "./format";
-import type { Gateway } from "./gateway";
 
 /** A value that components can follow. */
 export class Store<Value> {
@@ -45,13 +44,20 @@ export interface Refresh {
   everyMs?: number;
 }
 
-/** Data from the gateway that keeps itself fresh. It has one read in flight, however many are asked for. */
+/** What data is read from, such as a Gateway. */
+export interface Source {
+  connected: boolean;
+  request<Data>(method: string, params: object): Promise<Data>;
+  on(event: string, listener: () => void): () => void;
+}
+
+/** Data from a source that keeps itself fresh. It has one read in flight, however many are asked for. */
 export class Query<Data> extends Store<Loaded<Data>> {
   private reading?: Promise<void>;
   private next?: Promise<void>;
 
   constructor(
-    private gateway: Gateway,
+    private source: Source,
     private read: () => Promise<Data>,
   ) {
     super({});
@@ -65,18 +71,18 @@ export class Query<Data> extends Store<Loaded<Data>> {
         return this.reload();
       }));
     }
-    if (!this.gateway.connected) return Promise.resolve();
+    if (!this.source.connected) return Promise.resolve();
     return (this.reading = this.read()
       .then(
         (data) => this.set({ data }),
-        (error: unknown) => this.set({ data: this.value.data, error: this.gateway.connected ? messageOf(error) : undefined }),
+        (error: unknown) => this.set({ data: this.value.data, error: this.source.connected ? messageOf(error) : undefined }),
       )
       .finally(() => (this.reading = undefined)));
   };
 
   follow({ on = [], everyMs }: Refresh = {}): () => void {
     const reload = () => void this.reload();
-    const stops = ["connected", ...on].map((event) => this.gateway.on(event, reload));
+    const stops = ["connected", ...on].map((event) => this.source.on(event, reload));
     const timer = everyMs && setInterval(() => document.hidden || reload(), everyMs);
     reload();
     return () => {
@@ -86,16 +92,20 @@ export class Query<Data> extends Store<Loaded<Data>> {
   }
 }
 
-export type Result<Data> = Loaded<Data> & { reload: () => Promise<void> };
+export interface Result<Data> extends Loaded<Data> {
+  reload: () => Promise<void>;
+  /** The data is that of earlier params. */
+  stale?: boolean;
+}
 
 /** Follows a method's result while the component is shown. New params keep the old data until theirs arrives. */
-export function useRequest<Data>(gateway: Gateway, method: string, params: object = {}, refresh?: Refresh): Result<Data> {
+export function useRequest<Data>(source: Source, method: string, params: object = {}, refresh?: Refresh): Result<Data> {
   const last = useMemo<{ data?: Data }>(() => ({}), [method]);
-  const query = useMemo(() => new Query(gateway, () => gateway.request<Data>(method, params)), [method, JSON.stringify(params)]);
+  const query = useMemo(() => new Query(source, () => source.request<Data>(method, params)), [method, JSON.stringify(params)]);
   useEffect(() => query.follow(refresh), [query]);
   const { data, error } = useStore(query);
   last.data = data ?? (error ? undefined : last.data);
-  return { data: last.data, error, reload: query.reload };
+  return { data: last.data, error, reload: query.reload, stale: last.data !== data };
 }
 
 /** The time, renewed at an interval. */

@@ -1,6 +1,7 @@
+import { followTheme } from "chela/kit";
 import { render } from "preact";
 import "../kit/styles.css";
-import "./shell.css";
+import "./slots.css";
 import "./chat/chat.css";
 import "./pages/pages.css";
 import { gateway } from "./connection";
@@ -8,6 +9,7 @@ import { followModules } from "./modules";
 import { followLinks } from "./router";
 import { builtInPages, Shell } from "./shell";
 
+followTheme();
 followLinks();
 followModules(builtInPages.map((page) => page.id));
 gateway.connect();

@@ -1,7 +1,6 @@
-import { Await, Badge, Button, Card, Facts, Notice, Page, Segments, Status, Switch, useStore } from "chela/kit";
+import { Await, Badge, Button, Card, Facts, Notice, Page, Segments, setTheme, Status, Switch, theme, useStore } from "chela/kit";
 import { gateway, signOut, useMethod } from "../connection";
 import { navigate, route } from "../router";
-import { setTheme, theme } from "../theme";
 
 interface Lab {
   name: string;

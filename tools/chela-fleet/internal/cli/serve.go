@@ -16,6 +16,7 @@ import (
 
 	"github.com/chela/chela/plugins/fleet/wire"
 	"github.com/chela/chela/tools/chela-fleet/internal/api"
+	"github.com/chela/chela/tools/chela-fleet/internal/console"
 	"github.com/chela/chela/tools/chela-fleet/internal/server"
 	"github.com/chela/chela/tools/chela-fleet/internal/store"
 )
@@ -88,6 +89,7 @@ func (a *app) serve(ctx context.Context, listen, database string, options server
 		return err
 	}
 	defer db.Close()
+	options.Console = console.Handler()
 	replica, err := server.New(ctx, db, options)
 	if err != nil {
 		return err

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { chromium, type Page } from "playwright-core";
+import { chromium, type BrowserContextOptions, type Page } from "playwright-core";
 
 function setting(name: string): string {
   return process.env[name] ?? assert.fail(`${name} is not set; run this through \`make e2e\``);
@@ -49,7 +49,7 @@ export interface Browser {
 }
 
 /** Runs a script with a browser, which can reach nothing but loopback. */
-export async function browse(script: (browser: Browser) => Promise<void>): Promise<void> {
+export async function browse(script: (browser: Browser) => Promise<void>, options: BrowserContextOptions = {}): Promise<void> {
   const browser = await chromium.launch({
     executablePath: setting("CHROMIUM"),
     args: [
@@ -62,7 +62,7 @@ export async function browse(script: (browser: Browser) => Promise<void>): Promi
       "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ],
   });
-  const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, locale: "en-GB" });
+  const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, locale: "en-GB", ...options });
   const problems: string[] = [];
   context.setDefaultTimeout(patience);
   context.on("weberror", (error) => problems.push(error.error().message));
@@ -70,7 +70,7 @@ export async function browse(script: (browser: Browser) => Promise<void>): Promi
     if (message.text().includes("Content Security Policy")) problems.push(message.text());
   });
   context.on("request", (request) => {
-    if (!/^(data:|blob:|http:\/\/127\.0\.0\.1:)/.test(request.url())) problems.push(`requested ${request.url()}`);
+    if (!/^(data:|blob:|https?:\/\/127\.0\.0\.1:)/.test(request.url())) problems.push(`requested ${request.url()}`);
   });
   const blank = () => context.newPage();
   const open = async (path: string) => {

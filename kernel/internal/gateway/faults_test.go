@@ -14,6 +14,7 @@ import (
 	"github.com/chela/chela/kernel/internal/store"
 	"github.com/chela/chela/kernel/internal/supervisor"
 	"github.com/chela/chela/kernel/internal/supervisor/rogue"
+	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
 	"github.com/chela/chela/sdk/manifest"
 )
 
@@ -106,4 +107,21 @@ func TestATrialRefusesMethodsThatCouldNotBeServed(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "give the plugin another id") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// Matrix and IRC do not say who is a program.
+func TestASenderWhoAnswersEveryReplyRunsOutOfBudget(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, basics, settings{telegram: openDMs + `, botLoopProtection: {maxEventsPerWindow: 2, windowSeconds: 3600, cooldownSeconds: 3600}`})
+	for i := 0; !strings.Contains(r.logged(), "a bot in a loop"); i++ {
+		if i > 0 {
+			r.wantReply(1, fmt.Sprint("ping ", i-1))
+		}
+		if err := r.delivery.Receive("telegram", &pluginv1.DeliverRequest{
+			MessageId: fmt.Sprint(i), Text: fmt.Sprint("ping ", i), MaybeBot: true, Sender: &pluginv1.Sender{Id: "1"}, Conversation: &pluginv1.Conversation{Kind: "direct", Id: "1"},
+		}); err != nil || i > 2 {
+			t.Fatalf("message %d was taken, or failed: %v", i, err)
+		}
+	}
+	wantCount(t, "model calls", r.model.Requests(), 2)
 }

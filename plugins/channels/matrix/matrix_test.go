@@ -46,3 +46,13 @@ func TestPartsFitAnEventOnceTheyAreEscaped(t *testing.T) {
 		t.Errorf("%d of %d lines are left", found, lines)
 	}
 }
+
+func TestAnySenderMayBeABotAndANoticeIsFromOne(t *testing.T) {
+	a := &account{self: "@me:local"}
+	for kind, bot := range map[string]bool{"m.text": false, "m.notice": true} {
+		e := event{ID: "$1", Type: typeMessage, Sender: "@ada:local", Content: marshal(object{"msgtype": kind, "body": "hi"})}
+		if m, err := a.read(t.Context(), room{id: "!r:local"}, e); err != nil || !m.MaybeBot || m.Sender.Bot != bot {
+			t.Errorf("%s gave %+v, %v", kind, m, err)
+		}
+	}
+}

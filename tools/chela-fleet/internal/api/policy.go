@@ -75,9 +75,12 @@ type Replay struct {
 	Decisions int `json:"decisions"`
 	// More says that the limit left older decisions out.
 	More bool `json:"more,omitempty"`
-	// Unjudged counts those whose arguments the ledger does not hold whole.
-	Unjudged int            `json:"unjudged"`
-	Changes  map[Change]int `json:"changes"`
+	// Unjudged counts those on which a rule needs arguments that the ledger does not hold whole.
+	Unjudged int `json:"unjudged"`
+	// Masked counts those on which a rule read arguments that seem to have a secret masked. They are
+	// judged as recorded, though the gateway saw the secret and might have decided otherwise.
+	Masked  int            `json:"masked"`
+	Changes map[Change]int `json:"changes"`
 	// Rules has each rule of the draft, in order.
 	Rules    []RuleEffect `json:"rules"`
 	Examples []Example    `json:"examples"`

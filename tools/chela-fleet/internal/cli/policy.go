@@ -112,7 +112,10 @@ func (a *app) printReplay(r api.Replay) error {
 	summary := fmt.Sprintf("Replayed %s. The draft would have:\n  blocked %d that ran\n  asked about %d that ran unasked\n  unblocked %d that the policy blocked\n  not asked about %d that the policy asked about",
 		counted(r.Decisions, "decision"), r.Changes[api.NowBlocked], r.Changes[api.NowAsked], r.Changes[api.Unblocked], r.Changes[api.Unasked])
 	if r.Unjudged > 0 {
-		summary += fmt.Sprintf("\n%d could not be judged, since the ledger does not hold their arguments whole.", r.Unjudged)
+		summary += fmt.Sprintf("\n%d could not be judged, since a rule needs their arguments and the ledger does not hold those whole.", r.Unjudged)
+	}
+	if r.Masked > 0 {
+		summary += fmt.Sprintf("\n%d might go otherwise on a gateway, since a rule read their arguments and the ledger masks a secret in those.", r.Masked)
 	}
 	if r.More {
 		summary += "\nThere are older decisions; raise --limit to replay them too."

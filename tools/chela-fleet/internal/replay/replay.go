@@ -3,7 +3,9 @@
 package replay
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"strings"
 
 	"github.com/chela/chela/plugins/fleet/rules"
@@ -18,14 +20,15 @@ func Kinds() []string { return []string{string(ledger.Allowed), string(ledger.De
 // Tally adds up the effect of a policy on the decisions that it is given.
 type Tally struct {
 	api.Replay
-	policy   *rules.Policy
-	examples int
-	effects  map[string]*api.RuleEffect
+	policy         *rules.Policy
+	readsArguments func(context.Context, rules.Call) bool
+	examples       int
+	effects        map[string]*api.RuleEffect
 }
 
 // New returns a tally that keeps the first changes as examples, up to a number.
 func New(policy *rules.Policy, examples int) *Tally {
-	t := &Tally{policy: policy, examples: examples, effects: map[string]*api.RuleEffect{}, Replay: api.Replay{
+	t := &Tally{policy: policy, readsArguments: argumentProbe(policy), examples: examples, effects: map[string]*api.RuleEffect{}, Replay: api.Replay{
 		Changes:  map[api.Change]int{api.NowBlocked: 0, api.NowAsked: 0, api.Unblocked: 0, api.Unasked: 0},
 		Rules:    make([]api.RuleEffect, len(policy.Rules)),
 		Examples: []api.Example{},
@@ -42,9 +45,13 @@ func (t *Tally) Add(ctx context.Context, entry api.Entry, labels map[string]stri
 	t.Decisions++
 	record := entry.Record()
 	call, whole := rules.Recorded(record, entry.Gateway, labels)
-	if !whole {
+	call.Code = call.Code || isCell(call)
+	switch {
+	case !whole && t.readsArguments(ctx, call):
 		t.Unjudged++
 		return
+	case masked(call.Args) && t.readsArguments(ctx, call):
+		t.Masked++
 	}
 	verdict := t.policy.Evaluate(ctx, call)
 	change := compare(record, verdict.Action)
@@ -63,6 +70,20 @@ func (t *Tally) Add(ctx context.Context, entry api.Entry, labels map[string]stri
 	if t.Changes[change]++; len(t.Examples) < t.examples {
 		t.Examples = append(t.Examples, api.Example{Change: change, Verdict: verdict, Entry: entry})
 	}
+}
+
+// isCell knows a cell of Code Mode by its form. Only the entry of one that ran unasked says that it is one.
+func isCell(call rules.Call) bool {
+	if call.Tool != "exec" {
+		return call.Tool == "tool_search_code"
+	}
+	var args struct{ Code, Command *string }
+	return json.Unmarshal(call.Args, &args) == nil && args.Code != nil && args.Command == nil
+}
+
+// masked reports whether arguments have either of the marks that redaction leaves.
+func masked(args []byte) bool {
+	return bytes.Contains(args, []byte("***")) || bytes.Contains(args, []byte("…"))
 }
 
 // compare returns "" for a call that would have gone as it did. One that the gateway refused for

@@ -47,10 +47,39 @@ func TestFleetCountsOnlyWhatADraftWouldChange(t *testing.T) {
 			}
 		}
 	}
-	if tally := replay(ledger.Entry{Kind: ledger.Allowed, Tool: "block", Args: []byte(`"cut short…"`)}); tally.Unjudged != 1 || len(tally.Examples) > 0 {
-		t.Errorf("with its arguments cut: %+v", tally.Replay)
+	const cut, masked = `"{\"n\":…"`, `{"n":0,"token":"***"}`
+	for _, c := range []struct {
+		tool, args                string
+		blocked, unjudged, masked int
+	}{
+		{"block", cut, 1, 0, 0},
+		{"other", cut, 0, 0, 0},
+		{"fail", cut, 0, 1, 0},
+		{"block", masked, 1, 0, 0},
+		{"fail", masked, 0, 0, 1},
+	} {
+		got := replay(ledger.Entry{Kind: ledger.Allowed, Tool: c.tool, Args: []byte(c.args)})
+		if got.Changes[api.NowBlocked] != c.blocked || got.Unjudged != c.unjudged || got.Masked != c.masked {
+			t.Errorf("%s with %s: %+v", c.tool, c.args, got.Replay)
+		}
 	}
 	if effect := replay(ledger.Entry{Kind: ledger.Allowed, Tool: "fail", Args: []byte(`{"n":"x"}`)}).Rules[2]; effect.Failed != 1 || effect.Changed != 1 {
 		t.Errorf("a rule that fails: %+v", effect)
+	}
+}
+
+func TestFleetReplaysABlockedCellAsACell(t *testing.T) {
+	policy, err := rules.Compile(`rules: [{id: no-code, when: code, action: block}]`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for args, unblocked := range map[string]int{`{"code":"1"}`: 0, `{"command":"id"}`: 1} {
+		line, _ := json.Marshal(ledger.Entry{
+			Kind: ledger.Denied, Tool: "exec", Args: []byte(args), Rule: "before_tool_call", Plugin: "fleet", Reason: `fleet rule "old" of policy 1: no`,
+		})
+		tally := New(policy, 0)
+		if tally.Add(t.Context(), api.Entry{Entry: line}, nil); tally.Changes[api.Unblocked] != unblocked {
+			t.Errorf("with %s: %+v", args, tally.Replay)
+		}
 	}
 }

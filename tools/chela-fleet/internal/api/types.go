@@ -208,6 +208,8 @@ const (
 	AlertSilence AlertKind = "silence"
 	// AlertPolicy is a gateway that refused the policy.
 	AlertPolicy AlertKind = "policy"
+	// AlertQuota is a gateway whose entries must wait, since it has sent a day's worth.
+	AlertQuota AlertKind = "quota"
 	// AlertLeft is a gateway whose operator took it out of the fleet.
 	AlertLeft AlertKind = "left"
 )

@@ -28,6 +28,9 @@ type State struct {
 	SignedThrough int64
 	// Entries counts those stored, and Pending those that the gateway has yet to send.
 	Entries, Pending int64
+	// Vanished, unless zero, is the number from which stored entries beyond Cursor are yet to be
+	// marked as withdrawn. There may be too many for one transaction.
+	Vanished int64
 }
 
 // Held is an entry that is already stored.
@@ -50,8 +53,8 @@ type Finding struct {
 type Result struct {
 	// Store has the entries to add to the state's branch.
 	Store []*Line
-	// Vanished are the numbers that the gateway no longer has.
-	Vanished []Span
+	// Skipped are the numbers that the gateway's ledger passes over.
+	Skipped []Span
 	// Flipped are stored entries whose Withdrawn has changed.
 	Flipped []Held
 	// Findings has the first of each kind.
@@ -83,10 +86,10 @@ func (s *State) Take(b *Batch, held map[int64][]Held) (r Result) {
 		return r
 	case b.Head.Seq < s.Cursor.Seq:
 		r.find(api.AlertRewind, "its ledger ends at entry %d, though it had sent up to entry %d: entries were removed, or an old copy was put back", b.Head.Seq, s.Cursor.Seq)
-		s.branch(b, &r)
+		s.branch(b)
 	case b.Head.Seq == s.Cursor.Seq && b.Head != s.Cursor, len(b.Lines) > 0 && b.Lines[0].unlinked && s.Cursor.Seq >= s.Recheck:
 		r.find(api.AlertFork, "its entry %d is no longer the one that it sent: its ledger was rewritten from there or before", s.Cursor.Seq)
-		s.branch(b, &r)
+		s.branch(b)
 	default:
 		for i := range b.Lines {
 			s.advance(&b.Lines[i], held[b.Lines[i].Seq], &r)
@@ -96,9 +99,9 @@ func (s *State) Take(b *Batch, held map[int64][]Held) (r Result) {
 	return r
 }
 
-func (s *State) branch(b *Batch, r *Result) {
-	if b.Head.Seq < s.Highest {
-		r.Vanished = append(r.Vanished, Span{b.Head.Seq + 1, s.Highest})
+func (s *State) branch(b *Batch) {
+	if b.Head.Seq < s.Highest && (s.Vanished == 0 || b.Head.Seq < s.Vanished) {
+		s.Vanished = b.Head.Seq + 1
 	}
 	s.Branch, s.Recheck = s.Branch+1, min(s.Cursor.Seq+1, b.Head.Seq)
 	s.Cursor, s.SignedThrough = ledger.Mark{}, 0
@@ -112,7 +115,7 @@ func (s *State) advance(line *Line, held []Held, r *Result) {
 	}
 	if last > 0 && line.Seq > last+1 {
 		r.find(api.AlertGap, "its ledger goes from entry %d to entry %d: those between were removed", last, line.Seq)
-		r.Vanished = append(r.Vanished, Span{last + 1, line.Seq - 1})
+		r.Skipped = append(r.Skipped, Span{last + 1, line.Seq - 1})
 	}
 	known := false
 	for _, h := range held {

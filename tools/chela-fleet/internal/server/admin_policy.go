@@ -16,6 +16,8 @@ import (
 const (
 	defaultReplayed, maxReplayed = 100_000, 1_000_000
 	defaultExamples, maxExamples = 20, 1000
+	// maxTrials run at once, since each can keep a core busy and any token may ask for one.
+	maxTrials = 2
 )
 
 func (s *Server) servePolicy(mux *http.ServeMux) {
@@ -47,6 +49,12 @@ func (s *Server) testPolicy(ctx context.Context, trial api.Trial) (api.Replay, e
 	limit, examples := cmp.Or(trial.Limit, defaultReplayed), cmp.Or(trial.Examples, defaultExamples)
 	if limit < 0 || limit > maxReplayed || examples < 0 || examples > maxExamples {
 		return api.Replay{}, api.Invalid("a test replays from 1 to %d decisions, and gives from 1 to %d examples", maxReplayed, maxExamples)
+	}
+	select {
+	case s.trials <- struct{}{}:
+		defer func() { <-s.trials }()
+	case <-ctx.Done():
+		return api.Replay{}, ctx.Err()
 	}
 	policy, err := rules.Compile(normalized(trial.Source))
 	if err != nil {

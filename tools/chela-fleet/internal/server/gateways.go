@@ -3,9 +3,11 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/chela/chela/plugins/fleet/wire"
@@ -13,8 +15,34 @@ import (
 	"github.com/chela/chela/tools/chela-fleet/internal/store"
 )
 
-// maxStrangerBody caps what is read from a caller who is no gateway of this fleet.
-const maxStrangerBody = 64 << 10
+const (
+	// maxStrangerBody caps what is read from a caller who will be refused, or wants to enrol.
+	maxStrangerBody = 64 << 10
+	// maxCalls is twice what a gateway makes at once, since a replica may hold some that it gave up on.
+	maxCalls = 8
+)
+
+// turns counts each gateway's calls under way, so that none takes more than its share of a replica.
+type turns struct {
+	mu    sync.Mutex
+	calls map[int64]int
+}
+
+func (t *turns) take(gateway int64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.calls[gateway] == maxCalls {
+		return false
+	}
+	t.calls[gateway]++
+	return true
+}
+
+func (t *turns) end(gateway int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.calls[gateway]--
+}
 
 // caller is who made a call, as found before its body is read.
 type caller struct {
@@ -52,7 +80,14 @@ func (s *Server) gatewayHandler() http.Handler {
 		var c caller
 		c.address, _, _ = net.SplitHostPort(r.RemoteAddr)
 		c.member, c.refusal = s.roster.find(r.Context(), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
-		if refusal, ok := errors.AsType[*wire.Error](c.refusal); ok && refusal.Code == wire.Unknown {
+		if c.refusal == nil {
+			if s.turns.take(c.member.ID) {
+				defer s.turns.end(c.member.ID)
+			} else {
+				c.refusal = &wire.Error{Code: wire.Unavailable, Message: fmt.Sprintf("this gateway has %d calls under way already; do several hosts use its secret?", maxCalls)}
+			}
+		}
+		if c.refusal != nil {
 			r.Body = http.MaxBytesReader(w, r.Body, maxStrangerBody)
 		}
 		mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, c)))

@@ -2,9 +2,11 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/chela/chela/plugins/fleet/wire"
 	"github.com/chela/chela/sdk/ledger"
 	"github.com/chela/chela/tools/chela-fleet/internal/chain"
 	"github.com/chela/chela/tools/chela-fleet/internal/store"
@@ -22,6 +24,7 @@ const (
 // for more, so an idle server answers at once and a busy one makes its groups larger.
 type ingester struct {
 	store *store.Store
+	quota int64
 	// A gateway always uses the same lane, so that a replica's transactions never wait for each other.
 	// The lanes have no buffer: a batch waits with its caller, and goes when that gives up.
 	lanes []chan *push
@@ -32,8 +35,8 @@ type push struct {
 	done chan error
 }
 
-func newIngester(db *store.Store) *ingester {
-	in := &ingester{store: db, lanes: make([]chan *push, db.Writers())}
+func newIngester(db *store.Store, quota int64) *ingester {
+	in := &ingester{store: db, quota: quota, lanes: make([]chan *push, db.Writers())}
 	for i := range in.lanes {
 		in.lanes[i] = make(chan *push)
 	}
@@ -42,7 +45,7 @@ func newIngester(db *store.Store) *ingester {
 
 // push returns the gateway's cursor once the batch is committed.
 func (in *ingester) push(ctx context.Context, gateway int64, batch *chain.Batch) (ledger.Mark, error) {
-	p := &push{store.Push{Gateway: gateway, Batch: batch}, make(chan error, 1)}
+	p := &push{store.Push{Gateway: gateway, Batch: batch, Quota: in.quota}, make(chan error, 1)}
 	select {
 	case in.lanes[gateway%int64(len(in.lanes))] <- p:
 	case <-ctx.Done():
@@ -50,6 +53,10 @@ func (in *ingester) push(ctx context.Context, gateway int64, batch *chain.Batch)
 	}
 	select {
 	case err := <-p.done:
+		// A cursor that has moved, as after a rewind, is news that the gateway needs even so.
+		if err == nil && p.OverQuota && p.Cursor == batch.After {
+			err = &wire.Error{Code: wire.Unavailable, Message: fmt.Sprintf("this gateway has sent its quota of %d MiB for today; the rest waits until midnight UTC", in.quota>>20)}
+		}
 		return p.Cursor, err
 	case <-ctx.Done():
 		return ledger.Mark{}, ctx.Err()

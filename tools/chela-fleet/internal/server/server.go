@@ -25,11 +25,14 @@ import (
 const (
 	// DefaultSilentAfter leaves time for several heartbeats and a restart.
 	DefaultSilentAfter = 2 * time.Minute
+	// DefaultQuota is room for about 700,000 ordinary entries.
+	DefaultQuota = 1 << 30
 
 	// databaseTimeout bounds the work that no caller's context does.
-	databaseTimeout = 10 * time.Second
-	drainTimeout    = 10 * time.Second
-	expiryInterval  = time.Minute
+	databaseTimeout  = 10 * time.Second
+	drainTimeout     = 10 * time.Second
+	expiryInterval   = time.Minute
+	withdrawInterval = time.Second
 )
 
 // Options says how to serve. The zero value serves the fleet's own certificate.
@@ -44,6 +47,8 @@ type Options struct {
 	Webhook string
 	// Keep is how long entries are kept after they arrive, or zero for ever.
 	Keep time.Duration
+	// Quota is how many bytes each gateway may add to the ledger in a day. Zero is DefaultQuota.
+	Quota int64
 	// Console serves what is no API.
 	Console http.Handler
 	Log     *slog.Logger
@@ -59,6 +64,9 @@ type Server struct {
 	roster   *roster
 	ingester *ingester
 	presence *presence
+	turns    turns
+	// trials has a place for each test of a policy that may run.
+	trials chan struct{}
 	// closing is closed when the replica stops taking calls.
 	closing chan struct{}
 }
@@ -72,7 +80,8 @@ func New(ctx context.Context, db *store.Store, o Options) (*Server, error) {
 	o.SilentAfter, o.Log = cmp.Or(o.SilentAfter, DefaultSilentAfter), cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	s := &Server{
 		Options: o, store: db, key: keys.Signing, certificate: func() *tls.Certificate { return &keys.Certificate },
-		roster: newRoster(db, keys.Signing), ingester: newIngester(db), presence: newPresence(db, o.SilentAfter), closing: make(chan struct{}),
+		roster: newRoster(db, keys.Signing), ingester: newIngester(db, cmp.Or(o.Quota, DefaultQuota)), presence: newPresence(db, o.SilentAfter),
+		turns: turns{calls: map[int64]int{}}, trials: make(chan struct{}, maxTrials), closing: make(chan struct{}),
 	}
 	if o.CertFile != "" {
 		if s.certificate, err = watchCertificate(o.CertFile, o.KeyFile, o.Log); err != nil {
@@ -98,6 +107,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	workers.Go(func() { s.every(work, rosterInterval, "read the fleet's changes", s.roster.refresh) })
 	workers.Go(func() { s.every(work, presenceInterval, "record heartbeats", s.presence.flush) })
 	workers.Go(func() { s.every(work, announceInterval, "announce alerts", s.announce) })
+	workers.Go(func() { s.every(work, withdrawInterval, "mark withdrawn entries", s.store.Withdraw) })
 	if s.Keep > 0 {
 		workers.Go(func() { s.every(work, expiryInterval, "remove old entries", s.expire) })
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"iter"
 	"slices"
@@ -17,6 +18,8 @@ import (
 const (
 	// maxPage caps a page of entries, which may each have 16 KiB of arguments.
 	maxPage = 1000
+	// maxPageBytes ends a page early, since a gateway that was tampered with can send far longer lines.
+	maxPageBytes = 8 << 20
 	// positionFormat is that of a page's Next.
 	positionFormat = "%d.%d.%d.%d"
 )
@@ -167,11 +170,11 @@ func (s *Store) pageTimes(ctx context.Context, w where, order Order, after *posi
 	return times, err
 }
 
-func (s *Store) page(ctx context.Context, w where, order Order, after *position, limit int) (api.List[Entry], error) {
+func (s *Store) page(ctx context.Context, w where, order Order, after *position, limit int) (found api.List[Entry], _ error) {
 	if s.postgres && order != Chained {
 		times, err := s.pageTimes(ctx, w, order, after, limit)
 		if err != nil {
-			return api.List[Entry]{}, err
+			return found, err
 		}
 		w.add(in("at", slices.Compact(times)))
 	}
@@ -184,18 +187,37 @@ func (s *Store) page(ctx context.Context, w where, order Order, after *position,
 		// The first condition is the one that the indexes can use.
 		w.add("at "+beyond+"= ? AND (at, gateway, seq, branch) "+beyond+" (?, ?, ?, ?)", after.at, after.at, after.gateway, after.seq, after.branch)
 	}
-	found, err := list(ctx, s.reader, limit, func(e *Entry) []any {
-		return []any{&e.Gateway, &e.at, &e.gateway, &e.seq, &e.branch, timeColumn{&e.ReceivedAt}, &e.Withdrawn, &e.Damaged, &e.Line}
-	}, `SELECT (SELECT name FROM gateways WHERE id = gateway), at, gateway, seq, branch, received_at, withdrawn, damaged, line
-		FROM entries`+w.String()+" ORDER BY "+sort, s.arguments(w)...)
-	for i := range found.Items {
-		e := &found.Items[i]
-		e.Seq, e.Branch, e.Entry.Entry = e.seq, e.branch, []byte(e.Line)
-		if e.Damaged {
-			if _, err := ledger.Parse(e.Line); err != nil || !strings.HasPrefix(e.Line, "{") {
-				e.Entry.Entry = []byte(toJSON(map[string]string{"line": e.Line}))
-			}
-		}
+	rows, err := s.reader.QueryContext(ctx, fmt.Sprintf(`SELECT (SELECT name FROM gateways WHERE id = gateway), at, gateway, seq, branch, received_at, withdrawn, damaged, line
+		FROM entries%s ORDER BY %s LIMIT %d`, &w, sort, limit+1), s.arguments(w)...)
+	if err != nil {
+		return found, err
 	}
-	return found, err
+	defer rows.Close()
+	for size := 0; rows.Next(); {
+		if found.More = len(found.Items) == limit || size >= maxPageBytes; found.More {
+			break
+		}
+		var e Entry
+		if err := rows.Scan(&e.Gateway, &e.at, &e.gateway, &e.seq, &e.branch, timeColumn{&e.ReceivedAt}, &e.Withdrawn, &e.Damaged, &e.Line); err != nil {
+			return found, err
+		}
+		e.Seq, e.Branch, e.Entry.Entry = e.seq, e.branch, e.asJSON()
+		found.Items, size = append(found.Items, e), size+len(e.Line)
+	}
+	return found, rows.Err()
+}
+
+// asJSON gives the line as text if, inside an answer, it would keep a client from reading the rest.
+func (e *Entry) asJSON() []byte {
+	// A decoder stops at 10,000 levels, of which an answer needs a few.
+	const maxDepth, room = 10_000, 16
+	readable := len(e.Line) < maxDepth || json.Valid([]byte(strings.Repeat("[", room)+e.Line+strings.Repeat("]", room)))
+	if readable && e.Damaged {
+		_, err := ledger.Parse(e.Line)
+		readable = err == nil && strings.HasPrefix(e.Line, "{")
+	}
+	if !readable {
+		return []byte(toJSON(map[string]string{"line": e.Line}))
+	}
+	return []byte(e.Line)
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -14,9 +15,17 @@ const unobeyed = "o.gateway = r.gateway AND o.grant_id = r.id AND (o.expires_at 
 
 // SaveGrants replaces what is known of a gateway's grants.
 func (s *Store) SaveGrants(ctx context.Context, gateway int64, grants []wire.Grant) error {
+	if len(grants) > MaxLimit {
+		return &wire.Error{Code: wire.TooLarge, Message: fmt.Sprintf("the server takes up to %d grants of a gateway, and this one has %d; revoke some", MaxLimit, len(grants))}
+	}
 	rows := make([][]any, len(grants))
 	for i, g := range grants {
-		rows[i] = []any{gateway, plain(g.ID), plain(g.Agent), plain(g.Tool), millis(g.LastUsedAt), millis(g.ExpiresAt), toJSON(g)}
+		// Go reads some times that it cannot write, and one such grant would break the whole fleet's list.
+		body, err := json.Marshal(g)
+		if err != nil {
+			return &wire.Error{Code: wire.Invalid, Message: fmt.Sprintf("the grant %.80q cannot be stored: %v", g.ID, err)}
+		}
+		rows[i] = []any{gateway, plain(g.ID), plain(g.Agent), plain(g.Tool), millis(g.LastUsedAt), millis(g.ExpiresAt), string(body)}
 	}
 	return s.write(ctx, func(t *tx) error {
 		// Which of its orders are pending may change. Most gateways have none, and need not take the fleet's lock.

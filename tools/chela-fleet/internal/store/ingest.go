@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"time"
 
 	"github.com/chela/chela/sdk/ledger"
+	"github.com/chela/chela/tools/chela-fleet/internal/api"
 	"github.com/chela/chela/tools/chela-fleet/internal/chain"
 )
 
@@ -14,30 +16,37 @@ import (
 type Push struct {
 	Gateway int64
 	Batch   *chain.Batch
-	// Cursor is set by Ingest, to where the gateway should go on from.
-	Cursor ledger.Mark
+	// Quota is how many bytes the gateway may add in a day, or zero for any number.
+	Quota int64
+
+	// Ingest sets Cursor to where the gateway should go on from, and OverQuota if it took no lines for that reason.
+	Cursor    ledger.Mark
+	OverQuota bool
 }
 
+// entryOverhead is about what an entry's other columns and its indexes take, in bytes.
+const entryOverhead = 1 << 10
+
 const (
-	chainColumns = "gateway, branch, cursor_seq, cursor_hash, highest, recheck, ledger_key, signed_through, entries, pending"
+	chainColumns = "gateway, branch, cursor_seq, cursor_hash, highest, recheck, ledger_key, signed_through, entries, pending, vanished, spent_day, spent"
 	updateChain  = `ON CONFLICT (gateway) DO UPDATE SET branch = excluded.branch, cursor_seq = excluded.cursor_seq, cursor_hash = excluded.cursor_hash,
 		highest = excluded.highest, recheck = excluded.recheck, ledger_key = excluded.ledger_key, signed_through = excluded.signed_through,
-		entries = excluded.entries, pending = excluded.pending`
+		entries = excluded.entries, pending = excluded.pending, vanished = excluded.vanished, spent_day = excluded.spent_day, spent = excluded.spent`
 	entryColumns = "gateway, seq, branch, at, received_at, kind, tool, agent, sender, session, run, rule, damaged, line"
 )
 
 type chainRow struct {
 	gateway int64
 	chain.State
-	taken bool
+	spentDay, spent int64
 }
 
 func chainFields(c *chainRow) []any {
-	return []any{&c.gateway, &c.Branch, &c.Cursor.Seq, &c.Cursor.Hash, &c.Highest, &c.Recheck, &c.Key, &c.SignedThrough, &c.Entries, &c.Pending}
+	return []any{&c.gateway, &c.Branch, &c.Cursor.Seq, &c.Cursor.Hash, &c.Highest, &c.Recheck, &c.Key, &c.SignedThrough, &c.Entries, &c.Pending, &c.Vanished, &c.spentDay, &c.spent}
 }
 
 func (c *chainRow) values() []any {
-	return []any{c.gateway, c.Branch, c.Cursor.Seq, c.Cursor.Hash, c.Highest, c.Recheck, c.Key, c.SignedThrough, c.Entries, c.Pending}
+	return []any{c.gateway, c.Branch, c.Cursor.Seq, c.Cursor.Hash, c.Highest, c.Recheck, c.Key, c.SignedThrough, c.Entries, c.Pending, c.Vanished, c.spentDay, c.spent}
 }
 
 // Ingest stores many gateways' batches with one commit. Entries, cursors and alerts commit
@@ -59,21 +68,23 @@ func (s *Store) Ingest(ctx context.Context, pushes []*Push) error {
 			chains[c.gateway] = &locked[i]
 		}
 		var entries, moved [][]any
+		taken := make(map[int64]bool, len(pushes))
 		for _, p := range pushes {
 			c := chains[p.Gateway]
 			if c == nil {
 				return fmt.Errorf("gateway %d is not in the database", p.Gateway)
 			}
 			// A second batch of the same gateway is one that it gave up on, or its repeat.
-			if before := c.State; !c.taken {
-				lines, err := t.take(c, p.Batch)
+			if before := *c; !taken[c.gateway] {
+				lines, err := t.take(c, p)
 				if err != nil {
 					return err
 				}
 				for _, line := range lines {
 					entries = append(entries, entryValues(c, line, millis(t.now)))
 				}
-				if c.taken = c.State != before; c.taken {
+				if *c != before {
+					taken[c.gateway] = true
 					moved = append(moved, c.values())
 				}
 			}
@@ -87,7 +98,16 @@ func (s *Store) Ingest(ctx context.Context, pushes []*Push) error {
 }
 
 // take judges a batch, writes what a fault calls for, and returns the lines to add.
-func (t *tx) take(c *chainRow, b *chain.Batch) ([]*chain.Line, error) {
+func (t *tx) take(c *chainRow, p *Push) ([]*chain.Line, error) {
+	b, today := p.Batch, t.now.Unix()/int64(24*time.Hour/time.Second)
+	if p.OverQuota = p.Quota > 0 && len(b.Lines) > 0 && c.spentDay >= today && c.spent >= p.Quota; p.OverQuota {
+		// The heads are still compared, so a full quota hides no rewind.
+		b = &chain.Batch{After: b.After, Head: b.Head}
+		message := fmt.Sprintf("it has sent its quota of %d MiB for today, so its later entries wait on the gateway until midnight UTC or a higher --quota", p.Quota>>20)
+		if err := t.raise(c.gateway, api.AlertQuota, message); err != nil {
+			return nil, err
+		}
+	}
 	held := map[int64][]chain.Held{}
 	if seqs := c.Overlap(b); len(seqs) > 0 {
 		rows, err := all(t.ctx, t, func(h *chain.Held) []any { return []any{&h.Seq, &h.Branch, &h.Line, &h.Withdrawn} },
@@ -100,10 +120,14 @@ func (t *tx) take(c *chainRow, b *chain.Batch) ([]*chain.Line, error) {
 		}
 	}
 	r := c.Take(b, held)
-	for _, span := range r.Vanished {
-		if err := t.exec("UPDATE entries SET withdrawn = TRUE WHERE gateway = $1 AND seq BETWEEN $2 AND $3 AND NOT withdrawn", c.gateway, span.From, span.To); err != nil {
-			return nil, err
+	for _, line := range r.Store {
+		if c.spentDay < today {
+			c.spentDay, c.spent = today, 0
 		}
+		c.spent += int64(len(line.Line)) + entryOverhead
+	}
+	if err := t.withdraw(c, r.Skipped); err != nil {
+		return nil, err
 	}
 	for _, h := range r.Flipped {
 		if err := t.exec("UPDATE entries SET withdrawn = $1 WHERE gateway = $2 AND seq = $3 AND branch = $4", h.Withdrawn, c.gateway, h.Seq, h.Branch); err != nil {

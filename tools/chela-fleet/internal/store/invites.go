@@ -17,6 +17,7 @@ import (
 const (
 	inviteLife    = 24 * time.Hour
 	inviteColumns = "id, name, labels, created_by, expires_at"
+	memberNamed   = "SELECT 1 FROM gateways WHERE name = $1 AND ended = ''"
 )
 
 func inviteFields(i *api.Invite) []any {
@@ -45,7 +46,7 @@ func (s *Store) CreateInvite(ctx context.Context, by string, r api.InviteRequest
 		if err := t.exec("DELETE FROM invites WHERE expires_at <= $1", millis(t.now)); err != nil {
 			return err
 		}
-		taken, err := t.nameTaken(r.Name, "SELECT 1 FROM gateways WHERE name = $1 AND ended = ''")
+		taken, err := t.nameTaken(r.Name, memberNamed)
 		if err != nil {
 			return err
 		} else if taken {
@@ -108,7 +109,7 @@ func (t *tx) admit(invite api.Invite, secret string, e wire.Enrollment) (m Membe
 	if err != nil {
 		return m, err
 	}
-	// A host that joins again takes over its name. No name that is given out has a tilde.
+	// An invite may hand on the name of a gateway that has gone. No name that is given out has a tilde.
 	if err := t.exec("UPDATE gateways SET name = name || '~' || CAST(id AS TEXT), revision = $1 WHERE name = $2", t.revision, name); err != nil {
 		return m, err
 	}
@@ -127,10 +128,10 @@ func (t *tx) admit(invite api.Invite, secret string, e wire.Enrollment) (m Membe
 }
 
 // freeName returns the invite's name, or else the nearest to the gateway's wish that is not spoken for.
+// Only an admin hands on a name, since that changes whose entries a query by name finds.
 func (t *tx) freeName(invite api.Invite, wish string) (string, error) {
-	const members = "SELECT 1 FROM gateways WHERE name = $1 AND ended = ''"
 	if invite.Name != "" {
-		taken, err := t.nameTaken(invite.Name, members)
+		taken, err := t.nameTaken(invite.Name, memberNamed)
 		if taken {
 			err = &wire.Error{Code: wire.Invalid, Message: fmt.Sprintf("a gateway named %s has joined since this token was made; revoke it, or get another token", invite.Name)}
 		}
@@ -140,7 +141,7 @@ func (t *tx) freeName(invite api.Invite, wish string) (string, error) {
 	wish = strings.Trim(strings.Join(strings.FieldsFunc(wish, func(r rune) bool { return !api.NameRune(r) }), "-"), "-")
 	wish = cmp.Or(wish[:min(len(wish), api.MaxName-suffixRoom)], "gateway")
 	for n, name := 2, wish; ; n, name = n+1, wish+"-"+strconv.Itoa(n) {
-		if taken, err := t.nameTaken(name, members+" UNION ALL SELECT 1 FROM invites WHERE name = $1"); err != nil || !taken {
+		if taken, err := t.nameTaken(name, "SELECT 1 FROM gateways WHERE name = $1 UNION ALL SELECT 1 FROM invites WHERE name = $1"); err != nil || !taken {
 			return name, err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -21,8 +22,8 @@ var migrations embed.FS
 // migrationLock is "chela" in ASCII.
 const migrationLock = 0x6368656c61
 
-func (s *Store) migrate(ctx context.Context) error {
-	files, err := migrations.ReadDir("migrations")
+func (s *Store) migrate(ctx context.Context, scripts fs.FS) error {
+	files, err := fs.ReadDir(scripts, "migrations")
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func (s *Store) migrate(ctx context.Context) error {
 			return fmt.Errorf("a newer Chela wrote it (schema %d; this one knows %d); update Chela", done, len(files))
 		}
 		for _, file := range files[done:] {
-			script, err := migrations.ReadFile("migrations/" + file.Name())
+			script, err := fs.ReadFile(scripts, "migrations/"+file.Name())
 			if err == nil {
 				err = t.exec(strings.ReplaceAll(string(script), "SERIAL_KEY", serialKey))
 			}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/chela/chela/plugins/fleet/wire"
@@ -15,6 +16,9 @@ type Report struct {
 	wire.Report
 }
 
+// maxReport is small, since an overview reads every gateway's.
+const maxReport = 512 << 10
+
 const selectReports = "SELECT gateway, reported_at, body FROM reports"
 
 func reportFields(r *Report) []any {
@@ -23,6 +27,10 @@ func reportFields(r *Report) []any {
 
 // SaveReport replaces a gateway's report, and raises an alert if it tells of a new fault in its ledger.
 func (s *Store) SaveReport(ctx context.Context, gateway int64, report wire.Report) error {
+	body := toJSON(report)
+	if len(body) > maxReport {
+		return &wire.Error{Code: wire.TooLarge, Message: fmt.Sprintf("the report is larger than the limit of %d KiB", maxReport>>10)}
+	}
 	return s.write(ctx, func(t *tx) error {
 		if fault := report.LedgerFault; fault != nil {
 			old, err := one(ctx, t, nil, reportFields, selectReports+" WHERE gateway = $1", gateway)
@@ -35,7 +43,7 @@ func (s *Store) SaveReport(ctx context.Context, gateway int64, report wire.Repor
 		}
 		return t.exec(`INSERT INTO reports VALUES ($1, $2, $3, $4)
 			ON CONFLICT (gateway) DO UPDATE SET reported_at = excluded.reported_at, version = excluded.version, body = excluded.body`,
-			gateway, millis(t.now), plain(report.Version), toJSON(report))
+			gateway, millis(t.now), plain(report.Version), body)
 	})
 }
 

@@ -201,7 +201,7 @@ func (c jsonColumn) Scan(value any) error {
 	return json.Unmarshal([]byte(text), c.into)
 }
 
-// toJSON is for values that were themselves read from JSON, and so can be written as it.
+// toJSON is for plain data with no time in it, which can always be written.
 func toJSON(value any) string {
 	data, _ := json.Marshal(value)
 	return string(data)

@@ -54,7 +54,7 @@ func Open(ctx context.Context, address string) (*Store, error) {
 	for _, p := range []pool{s.writer, s.reader} {
 		p.SetMaxIdleConns(p.Stats().MaxOpenConnections)
 	}
-	if err := s.migrate(ctx); err != nil {
+	if err := s.migrate(ctx, migrations); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("cannot open the fleet's database: %w", err)
 	}

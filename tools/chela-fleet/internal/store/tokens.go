@@ -10,6 +10,8 @@ import (
 
 const (
 	sessionLife = 12 * time.Hour
+	// maxSessions keeps a read-only token from filling the database.
+	maxSessions = 50
 	// FirstToken is the name of the admin's token that a new fleet starts with.
 	FirstToken = "admin"
 
@@ -90,6 +92,7 @@ func (t *tx) dropExpiredTokens() error {
 }
 
 // CreateSession makes a secret into a token that is like the caller's, and ends no later.
+// Past maxSessions of one token, the one that would end first goes.
 func (s *Store) CreateSession(ctx context.Context, caller api.Token, secret string) (api.Token, error) {
 	session := caller
 	if end := time.Now().Add(sessionLife).UTC(); caller.ExpiresAt.IsZero() || end.Before(caller.ExpiresAt) {
@@ -97,6 +100,11 @@ func (s *Store) CreateSession(ctx context.Context, caller api.Token, secret stri
 	}
 	return session, s.change(ctx, func(t *tx) error {
 		if err := t.dropExpiredTokens(); err != nil {
+			return err
+		}
+		err := t.exec(`DELETE FROM tokens WHERE name = $1 AND session AND secret NOT IN
+			(SELECT secret FROM tokens WHERE name = $1 AND session ORDER BY expires_at DESC LIMIT $2)`, caller.Name, maxSessions-1)
+		if err != nil {
 			return err
 		}
 		// It copies the row, so a token that has just been revoked leaves no session behind.

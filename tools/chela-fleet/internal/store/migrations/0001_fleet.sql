@@ -51,6 +51,7 @@ CREATE TABLE presence (
     refused        TEXT NOT NULL DEFAULT ''
 );
 
+-- spent is how much of its quota the gateway has used on spent_day, counted from 1970 in UTC.
 CREATE TABLE chains (
     gateway        BIGINT PRIMARY KEY,
     branch         BIGINT NOT NULL DEFAULT 1,
@@ -61,7 +62,10 @@ CREATE TABLE chains (
     ledger_key     TEXT NOT NULL,
     signed_through BIGINT NOT NULL DEFAULT 0,
     entries        BIGINT NOT NULL DEFAULT 0,
-    pending        BIGINT NOT NULL DEFAULT 0
+    pending        BIGINT NOT NULL DEFAULT 0,
+    vanished       BIGINT NOT NULL DEFAULT 0,
+    spent_day      BIGINT NOT NULL DEFAULT 0,
+    spent          BIGINT NOT NULL DEFAULT 0
 );
 
 -- line is the gateway's own JSON. The columns from kind to rule hold 64 bits of the SHA-256 of its

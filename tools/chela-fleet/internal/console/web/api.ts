@@ -112,6 +112,7 @@ export interface Replay {
   decisions: number;
   more?: boolean;
   unjudged: number;
+  masked: number;
   changes: Record<Change, number>;
   rules: { id: string; action: "block" | "requireApproval"; decided: number; changed: number; failed: number }[];
   examples: { change: Change; verdict: { rule?: string }; entry: Entry }[];

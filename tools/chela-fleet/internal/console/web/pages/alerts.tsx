@@ -18,6 +18,7 @@ const kinds: Record<string, { title: string; advice: string; mild?: boolean; evi
   key: { title: "New ledger key", advice: "Unless its operator replaced the key, treat the host as compromised." },
   silence: { title: "Gone silent", advice: "Run `chela fleet status` on the host. This closes when the gateway returns.", mild: true },
   policy: { title: "Policy refused", advice: "It keeps the policy that it had. Run `chela fleet status` on the host." },
+  quota: { title: "Over its quota", advice: "The server has none of its later entries. Find out why it makes so many calls." },
   left: { title: "Left the fleet", advice: "The policy no longer binds it. Check that this was meant.", mild: true },
 };
 

@@ -36,7 +36,8 @@ export function Results({ replay, outdated }: { replay: Replay; outdated: boolea
       <div ref={top} class="pad stack">
         <p role="status">
           {summarize(replay)}{" "}
-          {replay.unjudged > 0 && `${count(replay.unjudged)} could not be judged, since the ledger lacks their whole arguments.`}
+          {replay.unjudged > 0 && `${count(replay.unjudged)} could not be judged, since the ledger lacks their whole arguments.`}{" "}
+          {replay.masked > 0 && `${count(replay.masked)} might go otherwise, since the ledger masks a secret in their arguments.`}
         </p>
         <div class="tiles four">
           {Object.entries(changes).map(([change, { label, tone }]) => {

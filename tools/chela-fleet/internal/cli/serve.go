@@ -28,6 +28,7 @@ const databaseHelp = "a postgres:// URL or the path of an SQLite file (default $
 func newServeCommand(a *app) *cobra.Command {
 	var listen, database string
 	var keepDays uint16
+	var quotaMiB uint32
 	var options server.Options
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -45,6 +46,9 @@ func newServeCommand(a *app) *cobra.Command {
 			if options.SilentAfter < time.Second {
 				return fmt.Errorf("--silent-after is %v; give at least 1s", options.SilentAfter)
 			}
+			if options.Quota = int64(quotaMiB) << 20; quotaMiB == 0 {
+				return errors.New("--quota is 0; give at least 1 MiB")
+			}
 			options.Keep = time.Duration(keepDays) * 24 * time.Hour
 			return a.serve(cmd.Context(), listen, database, options)
 		},
@@ -58,6 +62,7 @@ func newServeCommand(a *app) *cobra.Command {
 	flags.DurationVar(&options.SilentAfter, "silent-after", server.DefaultSilentAfter, "raise an alert for a gateway that is not heard from for this long")
 	flags.StringVar(&options.Webhook, "alert-webhook", "", "post each new alert to this `URL` (default $CHELA_FLEET_ALERT_WEBHOOK)")
 	flags.Uint16Var(&keepDays, "keep-days", 0, "remove entries `N` days after they arrive (default: keep them all)")
+	flags.Uint32Var(&quotaMiB, "quota", server.DefaultQuota>>20, "how many `MiB` of entries each gateway may add in a day")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.MarkFlagsMutuallyExclusive("tls-cert", "plain-http")
 	return cmd

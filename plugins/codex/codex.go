@@ -6,14 +6,18 @@
 // can only add to what the gateway asks or refuses.
 //
 // Each turn has a connection, and with stdio a process, of its own. A thread is a cache of the
-// session's transcript, and is rebuilt from it whenever the two may differ.
+// session's transcript, and is rebuilt from it whenever the two may differ. It is deleted when
+// its session ends.
 package codex
 
 import (
 	"context"
+	"time"
 
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/harness"
+	"github.com/chela/chela/sdk/hook"
+	"github.com/chela/chela/sdk/manifest"
 )
 
 const version = "0.1.0"
@@ -36,8 +40,13 @@ func Plugin() sdk.Plugin {
 			threads = newThreadStore(host.DataDir())
 			return config.resolve()
 		},
-		Provides: []sdk.Capability{harness.New("codex", func(ctx context.Context, turn *harness.Turn) error {
-			return runTurn(ctx, config, threads, turn)
-		}, harness.DefaultFor("openai"))},
+		Provides: []sdk.Capability{
+			harness.New("codex", func(ctx context.Context, turn *harness.Turn) error {
+				return runTurn(ctx, config, threads, turn)
+			}, harness.DefaultFor("openai")),
+			hook.On(manifest.SessionEnd, func(ctx context.Context, e *hook.Event) error {
+				return threads.forget(ctx, &config.AppServer, e.Run)
+			}, hook.Timeout(time.Minute)),
+		},
 	}
 }

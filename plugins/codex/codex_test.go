@@ -71,8 +71,16 @@ func TestCodexVersions(t *testing.T) {
 		"chela/0.143.0 (Linux)": true, "chela/0.177.3-alpha.1 (Mac OS)": true, "chela/1.0.0": true,
 		"chela/0.143.0-alpha.2 (Linux)": false, "chela/0.99.0 (Linux)": false, "chela/unknown": false, "": false,
 	} {
-		if err := checkVersion(agent); (err == nil) != fit {
+		if _, err := checkVersion(agent); (err == nil) != fit {
 			t.Errorf("%q: got %v", agent, err)
+		}
+	}
+}
+
+func TestCodexThatIsOldIsNotTrustedToTurnScriptsOff(t *testing.T) {
+	for model, want := range map[string]bool{"gpt-5.5": false, "gpt-5.4-mini": false, "qwen3": false, "gpt-5.6-sol": true, "gpt-6-sol": true} {
+		if scriptsRegardless([]int{0, 145, 0}, model) != want || scriptsRegardless([]int{0, 177, 3}, model) {
+			t.Errorf("%s: want %t with the old Codex alone", model, want)
 		}
 	}
 }

@@ -18,8 +18,8 @@ type event struct {
 	Delta                    string
 	Turn                     turnState
 	Item                     struct {
-		ID, Type, Text, Phase string
-		Changes               []fileChange
+		ID, Type, Text, Phase, Delivery, Tool string
+		Changes                               []fileChange
 	}
 	TokenUsage struct {
 		Last, Total struct{ InputTokens, CachedInputTokens, CacheWriteInputTokens, OutputTokens, TotalTokens int64 }
@@ -103,9 +103,12 @@ func (r *run) notified(method string, params json.RawMessage) {
 		if u := e.TokenUsage; u.Total.TotalTokens != r.spent {
 			r.spent = u.Total.TotalTokens
 			read, written := u.Last.CachedInputTokens, u.Last.CacheWriteInputTokens
-			r.turn.Step(sdk.Usage{Input: u.Last.InputTokens - read - written, Output: u.Last.OutputTokens, CacheRead: read, CacheWrite: written})
+			r.turn.Step(harness.Step{Usage: sdk.Usage{Input: u.Last.InputTokens - read - written, Output: u.Last.OutputTokens, CacheRead: read, CacheWrite: written}})
 		}
 	case "turn/completed":
+		for _, text := range r.held {
+			r.turn.Text("\n\n" + text)
+		}
 		select {
 		case r.ended <- e.Turn:
 		default:
@@ -115,7 +118,7 @@ func (r *run) notified(method string, params json.RawMessage) {
 
 func (r *run) itemStarted(e event) {
 	switch kind := e.Item.Type; {
-	case ungated(kind), r.native == nil && (kind == "commandExecution" || kind == "fileChange"):
+	case ungated(kind, e.Item.Tool), r.native == nil && (kind == "commandExecution" || kind == "fileChange"):
 		r.fail(fmt.Errorf("the turn was stopped because Codex began a %.40s, which does not pass the gate and should be off; check Codex's config.toml and any managed settings", kind))
 	case kind == "fileChange":
 		r.native.files.expect(e.Item.ID, e.Item.Changes)
@@ -123,7 +126,10 @@ func (r *run) itemStarted(e event) {
 }
 
 func (r *run) itemCompleted(e event) {
-	if e.Item.Type == "agentMessage" {
+	if e.Item.Type == "agentMessage" && e.Item.Delivery == "async" {
+		// The model has been told that people will see it, and they see only the reply.
+		r.held = append(r.held, e.Item.Text)
+	} else if e.Item.Type == "agentMessage" {
 		if r.said.item != e.Item.ID {
 			r.say(e.Item.ID, e.Item.Text) // It came with no deltas.
 		}

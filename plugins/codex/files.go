@@ -101,11 +101,19 @@ var pageEnd = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?:\[Lines \d+-\d+|\n\[Part of line \d+)\. Continue with offset=(\d+)(?: cursor=(\d+))?\.\]$`)
 })
 
+// pageAt returns the line and the place in it that a match of pageEnd leads to.
+func pageAt(m []string) []int {
+	offset, _ := strconv.Atoi(m[1])
+	cursor, _ := strconv.Atoi(m[2]) // There is none for a whole line.
+	return []int{offset, cursor}
+}
+
 // readFile joins the pages that the read tool gives.
 func (s *execServer) readFile(ctx context.Context, path string) (string, error) {
 	f := &s.files
 	delete(f.read, path)
 	var content strings.Builder
+	at := []int{1, 0}
 	for arguments := (object{"path": s.relative(path)}); ; {
 		result, err := s.run.lookUp(ctx, "read", arguments)
 		switch {
@@ -123,13 +131,14 @@ func (s *execServer) readFile(ctx context.Context, path string) (string, error) 
 			result.Text = ""
 		}
 		m := pageEnd().FindStringSubmatch(result.Text)
-		if m == nil {
+		// A file may end with such words itself, but then they lead to no later page.
+		if m == nil || slices.Compare(pageAt(m), at) <= 0 {
 			content.WriteString(result.Text)
 			break
 		}
 		content.WriteString(strings.TrimSuffix(result.Text, m[0]))
-		arguments["offset"], _ = strconv.Atoi(m[1])
-		arguments["cursor"], _ = strconv.Atoi(m[2])
+		at = pageAt(m)
+		arguments["offset"], arguments["cursor"] = at[0], at[1]
 	}
 	if f.kept += content.Len(); f.read == nil || f.kept > maxKeptBytes {
 		f.read, f.kept = map[string]string{}, content.Len()

@@ -16,86 +16,80 @@ type run struct {
 	settings *settings
 	server   *serverSettings
 	turn     *harness.Turn
-	codex    *peer
+	codex    *link
 	// fail ends the turn with a cause.
 	fail context.CancelCauseFunc
 
-	// These three are settled before live is set, and only read afterwards. Native is nil unless
-	// Codex has its own shell and patch tools, and tools maps names in Codex to the gateway's.
+	// These are settled before live is set, and only read afterwards. Native is nil unless Codex
+	// has its own shell and patch tools, and tools maps names in Codex to the gateway's.
 	native *execServer
 	tools  map[string]string
 	thread string
-	live   atomic.Bool
+	// scripts says whether Codex's JavaScript engine is on.
+	scripts bool
+	live    atomic.Bool
 
 	// codexTurn is Codex's id for the turn, once it has started.
 	codexTurn atomic.Pointer[string]
 	ended     chan turnState
 	steering  sync.Mutex
-	// said and spent belong to the goroutine that reads from Codex.
+	// said, held and spent belong to the goroutine that reads from Codex.
 	said  speech
+	held  []string
 	spent int64
 }
 
 func runTurn(ctx context.Context, s *settings, threads *threadStore, turn *harness.Turn) error {
-	key := turn.Run.SessionKey
+	if err := checkHome(&s.AppServer, turn.Run.Workspace); err != nil {
+		return err
+	}
+	key := threads.path(turn.Run)
 	release, err := threads.hold(ctx, key)
 	if err != nil {
 		return err
 	}
 	defer release()
-	connection, err := connect(ctx, &s.AppServer, turn.Run.AgentID)
-	if err != nil {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	r := &run{settings: s, server: &s.AppServer, turn: turn, fail: fail, tools: map[string]string{}, ended: make(chan turnState, 1)}
+	if r.codex, err = dial(ctx, r.server, turn.Run.AgentID, processLockdown(r.mayScript())); err != nil {
 		return err
 	}
-	ctx, fail := context.WithCancelCause(ctx)
-	r := &run{settings: s, server: &s.AppServer, turn: turn, codex: newPeer(connection), fail: fail, tools: map[string]string{}, ended: make(chan turnState, 1)}
-	var reading sync.WaitGroup
-	reading.Go(func() { r.codex.serve(ctx, r) })
+	r.codex.listen(ctx, r)
 	defer func() {
 		fail(nil)
-		connection.Close()
-		reading.Wait()
+		r.codex.close()
 		if r.native != nil {
 			r.native.close()
 		}
 	}()
 
-	bound, err := r.prepare(ctx, threads.load(key))
+	old := loadBinding(key)
+	bound, err := r.prepare(ctx, old)
 	if err != nil {
 		return err
 	}
-	if err := threads.save(key, bound); err != nil {
+	if bound.Thread != old.Thread {
+		threads.sweep(ctx, r.codex, turn.Run.AgentID)
+	}
+	if err := bound.save(key); err != nil {
 		return fmt.Errorf("the session's Codex thread cannot be recorded: %w", err)
 	}
 	whole, err := r.converse(ctx)
 	if whole {
 		bound.Run = turn.Run.ID
-		if err := threads.save(key, bound); err != nil {
+		if err := bound.save(key); err != nil {
 			sdk.HostFrom(ctx).Log().Warn("cannot record a thread, so the next turn will start a new one", "error", err)
 		}
 	}
 	return err
 }
 
-// request asks Codex for something that it should do at once.
-func (r *run) request(ctx context.Context, method string, params object, result any) error {
-	late := fmt.Errorf("there was no answer from Codex to %s within %s; try again, or raise %s.requestTimeoutMs", method, r.server.timeout(), serverKey)
-	ctx, cancel := context.WithTimeoutCause(ctx, r.server.timeout(), late)
-	defer cancel()
-	err := r.codex.call(ctx, method, params, result)
-	if isRefusal(err) {
-		return fmt.Errorf("a request to Codex (%s) was refused: %w", method, err)
-	}
-	return err
-}
-
-func isRefusal(err error) bool { return errors.As(err, new(*rpcError)) }
-
 // converse runs Codex's turn, and reports whether the thread then holds all that the transcript does.
 func (r *run) converse(ctx context.Context) (whole bool, _ error) {
 	r.live.Store(true)
 	// Naming the environments on every turn is what keeps an attached server from adding its own host.
-	err := r.request(ctx, "turn/start", object{
+	err := r.codex.request(ctx, "turn/start", object{
 		"threadId": r.thread, "input": userInput(r.turn.Input), "environments": r.environments(),
 		"sandboxPolicy": object{"type": "externalSandbox", "networkAccess": r.network()}, "approvalPolicy": r.server.ApprovalPolicy,
 	}, nil)
@@ -125,7 +119,7 @@ func (r *run) interrupt(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), exitGrace)
 	defer cancel()
 	id := r.codexTurn.Load()
-	if id == nil || r.request(ctx, "turn/interrupt", object{"threadId": r.thread, "turnId": *id}, nil) != nil {
+	if id == nil || r.codex.request(ctx, "turn/interrupt", object{"threadId": r.thread, "turnId": *id}, nil) != nil {
 		return false
 	}
 	select {
@@ -140,7 +134,7 @@ func (r *run) interrupt(ctx context.Context) bool {
 func (r *run) explain(ctx context.Context, text string) {
 	note := object{"type": "message", "role": "developer", "content": []object{{"type": "input_text", "text": text}}}
 	// Without it the model still learns that the patch failed.
-	_ = r.request(ctx, "thread/inject_items", object{"threadId": r.thread, "items": []object{note}}, nil)
+	_ = r.codex.request(ctx, "thread/inject_items", object{"threadId": r.thread, "items": []object{note}}, nil)
 }
 
 func (r *run) steer(ctx context.Context) {
@@ -152,7 +146,7 @@ func (r *run) steer(ctx context.Context) {
 	}
 	messages, err := r.turn.Steer(ctx)
 	if err == nil && len(messages) > 0 {
-		err = r.request(ctx, "turn/steer", object{"threadId": r.thread, "expectedTurnId": *id, "input": userInput(messages...)}, nil)
+		err = r.codex.request(ctx, "turn/steer", object{"threadId": r.thread, "expectedTurnId": *id, "input": userInput(messages...)}, nil)
 	}
 	if err != nil && ctx.Err() == nil {
 		r.fail(fmt.Errorf("your last message did not reach Codex (%w); ask it to go on", err))

@@ -121,6 +121,11 @@ func (a *serverSettings) onThisHost() bool {
 	return u.Hostname() == "localhost" || address.IsLoopback()
 }
 
+// sharesHome reports whether Codex's home is on this host and outside the state folder.
+func (a *serverSettings) sharesHome() bool {
+	return a.onThisHost() && (a.Transport != "stdio" || a.HomeScope == "user")
+}
+
 func (a *serverSettings) timeout() time.Duration {
 	return time.Duration(a.RequestTimeoutMs) * time.Millisecond
 }

@@ -8,18 +8,20 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"github.com/chela/chela/sdk"
 )
 
-// binding ties a session key to its thread.
+// binding ties a session to its thread.
 type binding struct {
 	Thread string `json:"thread"`
-	// Setup is a digest of all that Codex fixes when a thread starts, and of the session's id.
+	// Setup is a digest of all that Codex fixes when a thread starts.
 	Setup string `json:"setup"`
 	// Run is the last turn that the thread holds in full. It is empty while one is under way.
 	Run string `json:"run"`
 }
 
-// threadStore keeps one file for each session key. Losing one costs a new thread, and nothing else.
+// threadStore keeps one file for each session, whose path is its key. Losing one costs a new thread, and nothing else.
 type threadStore struct {
 	dir string
 
@@ -32,23 +34,29 @@ func newThreadStore(dataDir string) *threadStore {
 	return &threadStore{dir: filepath.Join(dataDir, "threads"), busy: map[string]chan struct{}{}}
 }
 
+// take claims a key, or returns a channel that is closed when its holder lets go.
+func (s *threadStore) take(key string) (release func(), _ <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if released, taken := s.busy[key]; taken {
+		return nil, released
+	}
+	released := make(chan struct{})
+	s.busy[key] = released
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.busy, key)
+		close(released)
+	}, nil
+}
+
 // hold waits until the Codex of a turn that was stopped has let go of the session's thread.
 func (s *threadStore) hold(ctx context.Context, key string) (release func(), _ error) {
 	for {
-		s.mu.Lock()
-		released, taken := s.busy[key]
-		if !taken {
-			released = make(chan struct{})
-			s.busy[key] = released
-		}
-		s.mu.Unlock()
-		if !taken {
-			return func() {
-				s.mu.Lock()
-				defer s.mu.Unlock()
-				delete(s.busy, key)
-				close(released)
-			}, nil
+		release, released := s.take(key)
+		if release != nil {
+			return release, nil
 		}
 		select {
 		case <-released:
@@ -58,25 +66,27 @@ func (s *threadStore) hold(ctx context.Context, key string) (release func(), _ e
 	}
 }
 
-func (s *threadStore) path(key string) string { return filepath.Join(s.dir, digest(key)+".json") }
+func (s *threadStore) path(run sdk.Run) string {
+	return filepath.Join(s.dir, run.AgentID, digest(run.SessionKey, run.SessionID)+".json")
+}
 
-// load returns the zero binding for a file that is missing or torn.
-func (s *threadStore) load(key string) (b binding) {
-	if data, err := os.ReadFile(s.path(key)); err != nil || json.Unmarshal(data, &b) != nil {
+// loadBinding returns the zero binding for a file that is missing or torn.
+func loadBinding(path string) (b binding) {
+	if data, err := os.ReadFile(path); err != nil || json.Unmarshal(data, &b) != nil {
 		return binding{}
 	}
 	return b
 }
 
-func (s *threadStore) save(key string, b binding) error {
+func (b binding) save(path string) error {
 	data, err := json.Marshal(b)
 	if err == nil {
-		err = os.MkdirAll(s.dir, 0o700)
+		err = os.MkdirAll(filepath.Dir(path), 0o700)
 	}
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(s.path(key), data, 0o600)
+	return os.WriteFile(path, data, 0o600)
 }
 
 func digest(values ...any) string {

@@ -33,12 +33,15 @@ func (r *run) offers(name string) bool {
 }
 
 // dynamicTools describes the run's tools to Codex, and notes their names. A model that Codex does
-// not know has neither its patch tool nor its search for deferred tools.
+// not know has neither its patch tool nor its search for deferred tools, and the newer ones that
+// it knows search from JavaScript.
 func (r *run) dynamicTools(knownModel bool) []object {
 	tools, deferred := []object{}, []object{}
+	// Codex's patch tool needs both of these calls.
+	patches := knownModel && r.offers("read") && r.offers("apply_patch")
 	for _, t := range r.turn.Tools {
 		alias := r.alias(t.Name)
-		replaced := r.native != nil && (t.Name == "exec" || knownModel && slices.Contains([]string{"write", "edit", "apply_patch"}, t.Name))
+		replaced := r.native != nil && (t.Name == "exec" || patches && slices.Contains([]string{"write", "edit", "apply_patch"}, t.Name))
 		if replaced || !r.offers(t.Name) || r.tools[alias] != "" || slices.Contains(r.settings.ToolsExclude, t.Name) || slices.Contains(r.settings.ToolsExclude, alias) {
 			continue
 		}
@@ -46,7 +49,7 @@ func (r *run) dynamicTools(knownModel bool) []object {
 		spec := object{"type": "function", "name": alias, "description": t.Description, "inputSchema": t.Schema}
 		// These are needed in most turns, or to end one.
 		basic := slices.Contains([]string{"exec", "process", "read", "ls", "write", "edit", "apply_patch", "structured_output"}, t.Name)
-		if knownModel && r.settings.ToolsLoading == "searchable" && !basic {
+		if knownModel && r.scripts && r.settings.ToolsLoading == "searchable" && !basic {
 			spec["deferLoading"], deferred = true, append(deferred, spec)
 		} else {
 			tools = append(tools, spec)

@@ -31,9 +31,9 @@ const exitGrace = 3 * time.Second
 
 const installHint = "`npm install -g @openai/codex`"
 
-func connect(ctx context.Context, a *serverSettings, agentID string) (frames, error) {
+func connect(ctx context.Context, a *serverSettings, agentID string, overrides object) (frames, error) {
 	if a.Transport == "stdio" {
-		return launch(ctx, a, agentID)
+		return launch(ctx, a, agentID, overrides)
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout())
 	defer cancel()
@@ -102,7 +102,7 @@ type child struct {
 	writing sync.Mutex
 }
 
-func launch(ctx context.Context, a *serverSettings, agentID string) (*child, error) {
+func launch(ctx context.Context, a *serverSettings, agentID string, overrides object) (*child, error) {
 	dir, err := privateDir(ctx, "empty")
 	if err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func launch(ctx context.Context, a *serverSettings, agentID string) (*child, err
 	}
 	// The process outlives a turn that is stopped, by as long as it takes to save its thread.
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	cmd := exec.CommandContext(life, program, withOverrides(a.Args)...)
+	cmd := exec.CommandContext(life, program, withOverrides(a.Args, overrides)...)
 	c := &child{stop: stop, exited: make(chan struct{})}
 	// npm's launcher passes SIGTERM on to the real program, and could not pass on SIGKILL.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
@@ -174,11 +174,10 @@ func environment(ctx context.Context, a *serverSettings, agentID string) (env []
 	return append(env, "CODEX_HOME="+home, "CODEX_EXEC_SERVER_URL=none", "NO_COLOR=1"), err
 }
 
-// withOverrides adds the lockdown to Codex's arguments, for what it does before any thread starts.
+// withOverrides adds settings to Codex's arguments, for what it does before any thread starts.
 // Codex drops the overrides before its subcommand if there are any after it, so ours join the later ones.
-func withOverrides(args []string) []string {
+func withOverrides(args []string, overrides object) []string {
 	var flags []string
-	overrides := lockdown()
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
 		value, _ := json.Marshal(overrides[key]) // For these values, JSON is also TOML.
 		flags = append(flags, "-c", key+"="+string(value))

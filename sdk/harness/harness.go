@@ -5,6 +5,7 @@
 // lifecycle hooks and recovers from a crash. The harness drives the model, and takes whatever the
 // model wants done through [Turn.Call]: that is the only way in which the operator's policy, hooks
 // and approvals see it, so a runtime's own shell, file and web tools must be off or routed there.
+// A harness that stores conversations should delete each on the session_end hook.
 package harness
 
 import (
@@ -83,6 +84,11 @@ type Call struct {
 	// Unlisted marks a call that is the harness's own and not its model's, such as polling a job. It
 	// crosses the gate like any other, but stays out of the transcript, and its result is not shortened.
 	Unlisted bool
+}
+
+// Step is one call to the model.
+type Step struct {
+	Usage sdk.Usage
 }
 
 // Refused wraps an error that the turn's own content caused, and would cause again. The gateway

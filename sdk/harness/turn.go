@@ -45,14 +45,15 @@ func (t *Turn) Aside() {
 	t.send(&pluginv1.RunTurnResponse{Message: &pluginv1.RunTurnResponse_Aside{Aside: &pluginv1.TurnAside{}}})
 }
 
-// Step reports that one model call has ended, and what it used. The gateway ends a turn that is past
-// its agent's budget or its limit of steps.
-func (t *Turn) Step(usage sdk.Usage) {
-	t.send(&pluginv1.RunTurnResponse{Message: &pluginv1.RunTurnResponse_Step{Step: wire.UsageMessage(usage)}})
+// Step reports that one model call has ended. The gateway ends a turn that is past its agent's
+// budget or its limit of steps.
+func (t *Turn) Step(step Step) {
+	t.send(&pluginv1.RunTurnResponse{Message: &pluginv1.RunTurnResponse_Step{Step: &pluginv1.TurnStep{Usage: wire.UsageMessage(step.Usage)}}})
 }
 
 // Call takes a call through the gate with the run's authority, which may wait for a person's
 // approval. A call that is refused is a result with IsError set, and secrets in a result are masked.
+// Listed calls run one at a time, in the order in which they arrive.
 // Ending ctx ends the wait; only the end of the turn ends the call itself.
 func (t *Turn) Call(ctx context.Context, call Call) (sdk.ToolResult, error) {
 	reply, err := t.ask(ctx, &pluginv1.RunTurnResponse{Message: &pluginv1.RunTurnResponse_Call{Call: &pluginv1.TurnCall{
@@ -63,7 +64,8 @@ func (t *Turn) Call(ctx context.Context, call Call) (sdk.ToolResult, error) {
 }
 
 // Steer adds to the turn what its sender has said since it began, and returns that. The harness must
-// then show it to the model, so the time to ask is after a call. What is never taken gets a turn of its own.
+// then show it to the model, so the time to ask is after a call. What is never taken gets a turn of its
+// own. If Steer fails, messages may have joined unseen, so return the error.
 func (t *Turn) Steer(ctx context.Context) ([]model.Message, error) {
 	reply, err := t.ask(ctx, &pluginv1.RunTurnResponse{Message: &pluginv1.RunTurnResponse_Steer{Steer: &pluginv1.TurnSteer{}}})
 	return wire.Map(reply.GetMessages(), decodeMessage), err

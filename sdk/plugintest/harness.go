@@ -33,8 +33,7 @@ type TurnRecord struct {
 	Asides    []string
 	Reasoning string
 	Calls     []harness.Call
-	// Steps has the usage of each model call.
-	Steps []sdk.Usage
+	Steps []harness.Step
 	// ReadHistory and Steered say whether it took the turn's History and its Steering.
 	ReadHistory, Steered bool
 }
@@ -93,7 +92,7 @@ func (r *TurnRecord) note(ctx context.Context, turn Turn, message *pluginv1.RunT
 	aside := message.GetAside() != nil
 	switch c := message.GetCall(); {
 	case message.GetStep() != nil:
-		r.Steps = append(r.Steps, wire.Usage(message.GetStep()))
+		r.Steps = append(r.Steps, harness.Step{Usage: wire.Usage(message.GetStep().GetUsage())})
 	case message.GetHistory() != nil:
 		r.ReadHistory, reply.Messages = true, wire.Map(turn.History, modelMessage)
 	case message.GetSteer() != nil && !r.Steered && len(turn.Steering) > 0:

@@ -49,7 +49,7 @@ type codexHome struct {
 }
 
 // codexSettings are JSON5 members for parts of the config. The model is by default one that Codex knows.
-type codexSettings struct{ root, agent, plugins, appServer, model string }
+type codexSettings struct{ root, agent, plugins, entries, appServer, model string }
 
 func newCodexHome(t *testing.T) *codexHome {
 	t.Parallel()
@@ -78,8 +78,8 @@ func (h *codexHome) restart(s codexSettings) {
 	h.configure(fmt.Sprintf(`%s %s
 		models: {providers: {test: {baseUrl: %q, api: "openai-responses", apiKey: %q, agentRuntime: {id: "codex"}}}},
 		agents: {defaults: {model: %q, %s}},
-		plugins: {entries: {codex: {enabled: true, config: {appServer: {%s}}}}, %s},`,
-		ownerOnTelegram(h.chat), s.root, h.model.URL, codexKey, "test/"+cmp.Or(s.model, "gpt-5.5"), s.agent, s.appServer, s.plugins))
+		plugins: {entries: {codex: {enabled: true, config: {appServer: {%s}}}, %s}, %s},`,
+		ownerOnTelegram(h.chat), s.root, h.model.URL, codexKey, "test/"+cmp.Or(s.model, "gpt-5.5"), s.agent, s.appServer, s.entries, s.plugins))
 	h.start()
 }
 

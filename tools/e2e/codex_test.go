@@ -81,6 +81,8 @@ func TestCodexCallsCrossTheGate(t *testing.T) {
 		t.Error("the patch did not do what Codex's would have")
 	}
 	noError(t, os.Remove(h.Workspace+"/dir/moved.txt"))
+	h.write("pages.txt", "one\n[Lines 1-1. Continue with offset=1.]")
+	wantText(t, h.ask(nativePatch("*** Delete File: pages.txt")), "Success")
 	config, _ := os.ReadFile(h.State + "/openclaw.json")
 	h.ask(nativePatch("*** Delete File: " + h.State + "/openclaw.json"))
 	h.ask(nativePatch("*** Add File: ../exec-approvals.json", "+{}"))
@@ -232,7 +234,7 @@ func TestCodexConformsAsAHarness(t *testing.T) {
 	host := plugintest.Start(t, codex.Plugin(), plugintest.Config(fmt.Sprintf(`{"appServer": {"command": %q}}`, program)))
 	plugintest.TestHarness(t, host, plugintest.Turn{Request: harness.Request{
 		Provider: model.Provider{ID: "test", API: "openai-responses", BaseURL: h.model.URL, APIKey: codexKey}, Model: model.Model{ID: "gpt-5.5"},
-		Input: model.Message{Text: "call openclaw.look {}"}, Tools: []model.Tool{{Name: "look", Description: "Looks.", Schema: []byte(`{"type":"object"}`)}},
+		Input: model.Message{Text: "call look {}"}, Tools: []model.Tool{{Name: "look", Description: "Looks.", Schema: []byte(`{"type":"object"}`)}},
 	}})
 }
 
@@ -241,6 +243,19 @@ func TestCodexFollowsALongCommand(t *testing.T) {
 	h.restart(codexSettings{})
 	wantText(t, h.ask(`call exec_command {"cmd": "echo ready; read word; echo got-$word; exit 4", "tty": true, "yield_time_ms": 250}`+
 		` && then call write_stdin {"session_id": $SESSION, "chars": "claw\n", "yield_time_ms": 30000}`), "ready", "got-claw", "exited with code 4")
+
+	// One that outlasts its turn, and so Codex's process, is still the session's.
+	wantText(t, h.ask(`call exec_command {"cmd": "read word; echo $word > late", "tty": true, "yield_time_ms": 250}`), "Process running")
+	var job string
+	entries, err := h.dial().History(t.Context(), "main", 0)
+	noError(t, err)
+	for _, e := range entries {
+		if m := regexp.MustCompile(`sessionId ([^\s)]+)`).FindStringSubmatch(e.Text()); m != nil {
+			job = m[1]
+		}
+	}
+	h.ask(fmt.Sprintf(`call gateway_process {"action": "write", "sessionId": %q, "data": "shell\n"}`, job))
+	eventually(t, "the command has its input", func() bool { return h.contents("late") == "shell\n" })
 }
 
 func TestCodexCommandsStayInTheSandbox(t *testing.T) {
@@ -362,14 +377,19 @@ func TestCodexThatIsAlreadyRunning(t *testing.T) {
 	h.wantNoFile(h.Dir + "/ungated")
 	h.restart(codexSettings{appServer: remote + `experimental: {sandboxExecServer: true}`, agent: `sandbox: {mode: "all"}`})
 	h.fails("hello", "did not run", "CODEX_EXEC_SERVER_URL=none")
+	h.restart(codexSettings{appServer: remote, agent: `sandbox: {mode: "all"}`})
+	h.fails("hello", "did not run", "features.code_mode_host=false")
 
 	// Not the test's own folder, whose path can be too long for a socket.
 	dir, err := os.MkdirTemp("", "codex")
 	noError(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	h.serveCodex(t, []string{"CODEX_EXEC_SERVER_URL=none"}, "--listen", "unix://"+dir+"/socket")
+	h.serveCodex(t, []string{"CODEX_EXEC_SERVER_URL=none"}, "-c", "features.code_mode_host=false", "--listen", "unix://"+dir+"/socket")
 	eventually(t, "the socket exists", func() bool { _, err := os.Stat(dir + "/socket"); return err == nil })
-	h.restart(codexSettings{appServer: fmt.Sprintf(`transport: "unix", url: "unix://%s/socket"`, dir)})
+	local := fmt.Sprintf(`transport: "unix", url: "unix://%s/socket"`, dir)
+	h.restart(codexSettings{appServer: local, agent: `sandbox: {mode: "all"}`, model: scriptingModel})
+	wantText(t, h.ask(`custom exec text(1)`), "host is disabled")
+	h.restart(codexSettings{appServer: local})
 	for _, word := range []string{"first", "second"} {
 		wantText(t, h.ask(nativeCommand("echo "+word)), "exited with code 0", word)
 	}

@@ -193,7 +193,7 @@ func (x *RunTurnResponse) GetAside() *TurnAside {
 	return nil
 }
 
-func (x *RunTurnResponse) GetStep() *Usage {
+func (x *RunTurnResponse) GetStep() *TurnStep {
 	if x != nil {
 		if x, ok := x.Message.(*RunTurnResponse_Step); ok {
 			return x.Step
@@ -255,8 +255,7 @@ type RunTurnResponse_Aside struct {
 }
 
 type RunTurnResponse_Step struct {
-	// One model call has ended, and used this much.
-	Step *Usage `protobuf:"bytes,5,opt,name=step,proto3,oneof"`
+	Step *TurnStep `protobuf:"bytes,5,opt,name=step,proto3,oneof"`
 }
 
 type RunTurnResponse_Call struct {
@@ -512,6 +511,51 @@ func (*TurnAside) Descriptor() ([]byte, []int) {
 	return file_chela_plugin_v1_harness_proto_rawDescGZIP(), []int{4}
 }
 
+// TurnStep says that one model call has ended.
+type TurnStep struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Usage         *Usage                 `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TurnStep) Reset() {
+	*x = TurnStep{}
+	mi := &file_chela_plugin_v1_harness_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TurnStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TurnStep) ProtoMessage() {}
+
+func (x *TurnStep) ProtoReflect() protoreflect.Message {
+	mi := &file_chela_plugin_v1_harness_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TurnStep.ProtoReflect.Descriptor instead.
+func (*TurnStep) Descriptor() ([]byte, []int) {
+	return file_chela_plugin_v1_harness_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *TurnStep) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 // TurnCall takes a tool call through the gate.
 type TurnCall struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -528,7 +572,7 @@ type TurnCall struct {
 
 func (x *TurnCall) Reset() {
 	*x = TurnCall{}
-	mi := &file_chela_plugin_v1_harness_proto_msgTypes[5]
+	mi := &file_chela_plugin_v1_harness_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +584,7 @@ func (x *TurnCall) String() string {
 func (*TurnCall) ProtoMessage() {}
 
 func (x *TurnCall) ProtoReflect() protoreflect.Message {
-	mi := &file_chela_plugin_v1_harness_proto_msgTypes[5]
+	mi := &file_chela_plugin_v1_harness_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +597,7 @@ func (x *TurnCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnCall.ProtoReflect.Descriptor instead.
 func (*TurnCall) Descriptor() ([]byte, []int) {
-	return file_chela_plugin_v1_harness_proto_rawDescGZIP(), []int{5}
+	return file_chela_plugin_v1_harness_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TurnCall) GetName() string {
@@ -593,7 +637,7 @@ type TurnSteer struct {
 
 func (x *TurnSteer) Reset() {
 	*x = TurnSteer{}
-	mi := &file_chela_plugin_v1_harness_proto_msgTypes[6]
+	mi := &file_chela_plugin_v1_harness_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +649,7 @@ func (x *TurnSteer) String() string {
 func (*TurnSteer) ProtoMessage() {}
 
 func (x *TurnSteer) ProtoReflect() protoreflect.Message {
-	mi := &file_chela_plugin_v1_harness_proto_msgTypes[6]
+	mi := &file_chela_plugin_v1_harness_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +662,7 @@ func (x *TurnSteer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnSteer.ProtoReflect.Descriptor instead.
 func (*TurnSteer) Descriptor() ([]byte, []int) {
-	return file_chela_plugin_v1_harness_proto_rawDescGZIP(), []int{6}
+	return file_chela_plugin_v1_harness_proto_rawDescGZIP(), []int{7}
 }
 
 // TurnHistory returns the newest part of the conversation before the input.
@@ -630,7 +674,7 @@ type TurnHistory struct {
 
 func (x *TurnHistory) Reset() {
 	*x = TurnHistory{}
-	mi := &file_chela_plugin_v1_harness_proto_msgTypes[7]
+	mi := &file_chela_plugin_v1_harness_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -642,7 +686,7 @@ func (x *TurnHistory) String() string {
 func (*TurnHistory) ProtoMessage() {}
 
 func (x *TurnHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_chela_plugin_v1_harness_proto_msgTypes[7]
+	mi := &file_chela_plugin_v1_harness_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -655,7 +699,7 @@ func (x *TurnHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnHistory.ProtoReflect.Descriptor instead.
 func (*TurnHistory) Descriptor() ([]byte, []int) {
-	return file_chela_plugin_v1_harness_proto_rawDescGZIP(), []int{7}
+	return file_chela_plugin_v1_harness_proto_rawDescGZIP(), []int{8}
 }
 
 // TurnDone ends a turn. Its reply is the text since the last aside, listed call or steering.
@@ -671,7 +715,7 @@ type TurnDone struct {
 
 func (x *TurnDone) Reset() {
 	*x = TurnDone{}
-	mi := &file_chela_plugin_v1_harness_proto_msgTypes[8]
+	mi := &file_chela_plugin_v1_harness_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +727,7 @@ func (x *TurnDone) String() string {
 func (*TurnDone) ProtoMessage() {}
 
 func (x *TurnDone) ProtoReflect() protoreflect.Message {
-	mi := &file_chela_plugin_v1_harness_proto_msgTypes[8]
+	mi := &file_chela_plugin_v1_harness_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +740,7 @@ func (x *TurnDone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnDone.ProtoReflect.Descriptor instead.
 func (*TurnDone) Descriptor() ([]byte, []int) {
-	return file_chela_plugin_v1_harness_proto_rawDescGZIP(), []int{8}
+	return file_chela_plugin_v1_harness_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TurnDone) GetError() string {
@@ -721,14 +765,14 @@ const file_chela_plugin_v1_harness_proto_rawDesc = "" +
 	"\x0eRunTurnRequest\x122\n" +
 	"\x05start\x18\x01 \x01(\v2\x1a.chela.plugin.v1.TurnStartH\x00R\x05start\x122\n" +
 	"\x05reply\x18\x02 \x01(\v2\x1a.chela.plugin.v1.TurnReplyH\x00R\x05replyB\t\n" +
-	"\amessage\"\xaa\x03\n" +
+	"\amessage\"\xad\x03\n" +
 	"\x0fRunTurnResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1f\n" +
 	"\n" +
 	"text_delta\x18\x02 \x01(\tH\x00R\ttextDelta\x12)\n" +
 	"\x0freasoning_delta\x18\x03 \x01(\tH\x00R\x0ereasoningDelta\x122\n" +
-	"\x05aside\x18\x04 \x01(\v2\x1a.chela.plugin.v1.TurnAsideH\x00R\x05aside\x12,\n" +
-	"\x04step\x18\x05 \x01(\v2\x16.chela.plugin.v1.UsageH\x00R\x04step\x12/\n" +
+	"\x05aside\x18\x04 \x01(\v2\x1a.chela.plugin.v1.TurnAsideH\x00R\x05aside\x12/\n" +
+	"\x04step\x18\x05 \x01(\v2\x19.chela.plugin.v1.TurnStepH\x00R\x04step\x12/\n" +
 	"\x04call\x18\x06 \x01(\v2\x19.chela.plugin.v1.TurnCallH\x00R\x04call\x122\n" +
 	"\x05steer\x18\a \x01(\v2\x1a.chela.plugin.v1.TurnSteerH\x00R\x05steer\x128\n" +
 	"\ahistory\x18\b \x01(\v2\x1c.chela.plugin.v1.TurnHistoryH\x00R\ahistory\x12/\n" +
@@ -750,7 +794,9 @@ const file_chela_plugin_v1_harness_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x123\n" +
 	"\x06result\x18\x02 \x01(\v2\x1b.chela.plugin.v1.ToolResultR\x06result\x129\n" +
 	"\bmessages\x18\x03 \x03(\v2\x1d.chela.plugin.v1.ModelMessageR\bmessages\"\v\n" +
-	"\tTurnAside\"{\n" +
+	"\tTurnAside\"8\n" +
+	"\bTurnStep\x12,\n" +
+	"\x05usage\x18\x01 \x01(\v2\x16.chela.plugin.v1.UsageR\x05usage\"{\n" +
 	"\bTurnCall\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
 	"\x0earguments_json\x18\x02 \x01(\fR\rargumentsJson\x12\x18\n" +
@@ -776,34 +822,35 @@ func file_chela_plugin_v1_harness_proto_rawDescGZIP() []byte {
 	return file_chela_plugin_v1_harness_proto_rawDescData
 }
 
-var file_chela_plugin_v1_harness_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_chela_plugin_v1_harness_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_chela_plugin_v1_harness_proto_goTypes = []any{
 	(*RunTurnRequest)(nil),  // 0: chela.plugin.v1.RunTurnRequest
 	(*RunTurnResponse)(nil), // 1: chela.plugin.v1.RunTurnResponse
 	(*TurnStart)(nil),       // 2: chela.plugin.v1.TurnStart
 	(*TurnReply)(nil),       // 3: chela.plugin.v1.TurnReply
 	(*TurnAside)(nil),       // 4: chela.plugin.v1.TurnAside
-	(*TurnCall)(nil),        // 5: chela.plugin.v1.TurnCall
-	(*TurnSteer)(nil),       // 6: chela.plugin.v1.TurnSteer
-	(*TurnHistory)(nil),     // 7: chela.plugin.v1.TurnHistory
-	(*TurnDone)(nil),        // 8: chela.plugin.v1.TurnDone
-	(*Usage)(nil),           // 9: chela.plugin.v1.Usage
+	(*TurnStep)(nil),        // 5: chela.plugin.v1.TurnStep
+	(*TurnCall)(nil),        // 6: chela.plugin.v1.TurnCall
+	(*TurnSteer)(nil),       // 7: chela.plugin.v1.TurnSteer
+	(*TurnHistory)(nil),     // 8: chela.plugin.v1.TurnHistory
+	(*TurnDone)(nil),        // 9: chela.plugin.v1.TurnDone
 	(*Run)(nil),             // 10: chela.plugin.v1.Run
 	(*Provider)(nil),        // 11: chela.plugin.v1.Provider
 	(*Model)(nil),           // 12: chela.plugin.v1.Model
 	(*ModelMessage)(nil),    // 13: chela.plugin.v1.ModelMessage
 	(*ToolDefinition)(nil),  // 14: chela.plugin.v1.ToolDefinition
 	(*ToolResult)(nil),      // 15: chela.plugin.v1.ToolResult
+	(*Usage)(nil),           // 16: chela.plugin.v1.Usage
 }
 var file_chela_plugin_v1_harness_proto_depIdxs = []int32{
 	2,  // 0: chela.plugin.v1.RunTurnRequest.start:type_name -> chela.plugin.v1.TurnStart
 	3,  // 1: chela.plugin.v1.RunTurnRequest.reply:type_name -> chela.plugin.v1.TurnReply
 	4,  // 2: chela.plugin.v1.RunTurnResponse.aside:type_name -> chela.plugin.v1.TurnAside
-	9,  // 3: chela.plugin.v1.RunTurnResponse.step:type_name -> chela.plugin.v1.Usage
-	5,  // 4: chela.plugin.v1.RunTurnResponse.call:type_name -> chela.plugin.v1.TurnCall
-	6,  // 5: chela.plugin.v1.RunTurnResponse.steer:type_name -> chela.plugin.v1.TurnSteer
-	7,  // 6: chela.plugin.v1.RunTurnResponse.history:type_name -> chela.plugin.v1.TurnHistory
-	8,  // 7: chela.plugin.v1.RunTurnResponse.done:type_name -> chela.plugin.v1.TurnDone
+	5,  // 3: chela.plugin.v1.RunTurnResponse.step:type_name -> chela.plugin.v1.TurnStep
+	6,  // 4: chela.plugin.v1.RunTurnResponse.call:type_name -> chela.plugin.v1.TurnCall
+	7,  // 5: chela.plugin.v1.RunTurnResponse.steer:type_name -> chela.plugin.v1.TurnSteer
+	8,  // 6: chela.plugin.v1.RunTurnResponse.history:type_name -> chela.plugin.v1.TurnHistory
+	9,  // 7: chela.plugin.v1.RunTurnResponse.done:type_name -> chela.plugin.v1.TurnDone
 	10, // 8: chela.plugin.v1.TurnStart.run:type_name -> chela.plugin.v1.Run
 	11, // 9: chela.plugin.v1.TurnStart.provider:type_name -> chela.plugin.v1.Provider
 	12, // 10: chela.plugin.v1.TurnStart.model:type_name -> chela.plugin.v1.Model
@@ -811,13 +858,14 @@ var file_chela_plugin_v1_harness_proto_depIdxs = []int32{
 	14, // 12: chela.plugin.v1.TurnStart.tools:type_name -> chela.plugin.v1.ToolDefinition
 	15, // 13: chela.plugin.v1.TurnReply.result:type_name -> chela.plugin.v1.ToolResult
 	13, // 14: chela.plugin.v1.TurnReply.messages:type_name -> chela.plugin.v1.ModelMessage
-	0,  // 15: chela.plugin.v1.HarnessService.RunTurn:input_type -> chela.plugin.v1.RunTurnRequest
-	1,  // 16: chela.plugin.v1.HarnessService.RunTurn:output_type -> chela.plugin.v1.RunTurnResponse
-	16, // [16:17] is the sub-list for method output_type
-	15, // [15:16] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	16, // 15: chela.plugin.v1.TurnStep.usage:type_name -> chela.plugin.v1.Usage
+	0,  // 16: chela.plugin.v1.HarnessService.RunTurn:input_type -> chela.plugin.v1.RunTurnRequest
+	1,  // 17: chela.plugin.v1.HarnessService.RunTurn:output_type -> chela.plugin.v1.RunTurnResponse
+	17, // [17:18] is the sub-list for method output_type
+	16, // [16:17] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_chela_plugin_v1_harness_proto_init() }
@@ -847,7 +895,7 @@ func file_chela_plugin_v1_harness_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_chela_plugin_v1_harness_proto_rawDesc), len(file_chela_plugin_v1_harness_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

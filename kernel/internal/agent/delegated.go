@@ -194,7 +194,7 @@ func (d *delegated) serve(ctx context.Context, message *pluginv1.RunTurnResponse
 		d.aside()
 		return nil
 	case *pluginv1.RunTurnResponse_Step:
-		return d.count(m.Step)
+		return d.count(m.Step.GetUsage())
 	case *pluginv1.RunTurnResponse_Call:
 		if m.Call.GetUnlisted() {
 			return d.callUnlisted(ctx, m.Call, reply)
@@ -310,17 +310,26 @@ func (d *delegated) steer(ctx context.Context) ([]*pluginv1.ModelMessage, error)
 	return d.route.history(d.job.Session.Entries()[before:], view{}), err
 }
 
-// history starts at a user's message, so that no result is parted from its call.
 func (d *delegated) history() []*pluginv1.ModelMessage {
 	earlier := d.job.Session.Entries()[:d.opening]
-	messages := d.route.history(earlier, currentView(earlier))
-	room, first := min(d.route.window(d.job)/2, maxHistoryTokens), len(messages)
+	return newest(d.route.history(earlier, currentView(earlier)), min(d.route.window(d.job)/2, maxHistoryTokens))
+}
+
+// newest returns the last turns that fit in room tokens. Of one that is too long by itself, it
+// keeps the user's message and the last steps. No result is parted from its call.
+func newest(messages []*pluginv1.ModelMessage, room int) []*pluginv1.ModelMessage {
+	first, steps := len(messages), len(messages)
 	for i, m := range slices.Backward(messages) {
-		if room -= messageTokens(messages[i : i+1]); room < 0 && first < len(messages) {
-			break
-		}
-		if m.GetRole() == session.User {
+		room -= messageTokens(messages[i : i+1])
+		switch role := m.GetRole(); {
+		case room < 0 && first < len(messages):
+			return messages[first:]
+		case room < 0 && role == session.User:
+			return slices.Concat(messages[i:i+1], messages[steps:])
+		case role == session.User:
 			first = i
+		case room >= 0 && role == session.Assistant:
+			steps = i
 		}
 	}
 	return messages[first:]

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/chela/chela/kernel/internal/config/configtest"
+	"github.com/chela/chela/kernel/internal/session"
+	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
 	"github.com/chela/chela/sdk/manifest"
 )
 
@@ -36,6 +38,34 @@ func TestWhichTurnsCodexRuns(t *testing.T) {
 		}
 		if !strings.Contains(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s with {%s} and {%s}: got %q", c.model, c.provider, c.models, got)
+		}
+	}
+}
+
+func TestAHarnessGetsTheHistoryThatFits(t *testing.T) {
+	// Each letter is a message of ten tokens: the user's, the assistant's or a tool's.
+	roles := map[rune]string{'u': session.User, 'U': session.User, 'a': session.Assistant, 't': session.Tool}
+	for _, c := range []struct {
+		all  string
+		room int
+		want string
+	}{
+		{"uaUata", 60, "uaUata"},
+		{"uaUata", 50, "Uata"},
+		{"uaUatatata", 45, "Uata"},
+		{"uaUatt", 25, "U"},
+		{"", 10, ""},
+	} {
+		var messages []*pluginv1.ModelMessage
+		for _, letter := range c.all {
+			messages = append(messages, &pluginv1.ModelMessage{Role: roles[letter], Text: strings.Repeat(string(letter), 10*bytesPerToken)})
+		}
+		var got []byte
+		for _, m := range newest(messages, c.room) {
+			got = append(got, m.GetText()[0])
+		}
+		if string(got) != c.want {
+			t.Errorf("%s in %d tokens: got %s", c.all, c.room, got)
 		}
 	}
 }

@@ -96,6 +96,7 @@ func TestCodexIsToldHowACommandEnded(t *testing.T) {
 		{"no\n(exit code 2)", false, report{output: "no\n", exitCode: 2}},
 		{"so far\n(still running after 10s; follow it with process, sessionId a1)", false, report{output: "so far\n", job: "a1"}},
 		{"(killed)", true, report{output: "(killed)", exitCode: 137}},
+		{"(failed: no worker)", true, report{output: "(failed: no worker)\n", exitCode: exitRefused}},
 		{"The call did not run: denied", true, report{output: "The call did not run: denied\n", exitCode: exitRefused}},
 	} {
 		if got := readReport(sdk.ToolResult{Text: c.text, IsError: c.failed}); got != c.want {

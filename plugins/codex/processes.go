@@ -156,7 +156,7 @@ type report struct {
 }
 
 var statusLine = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:^|\n)\((?:exit code (-?\d+)|still running after \S+; follow it with process, sessionId ([^\s)]+)|(killed[^\n]*|failed: [^\n]*))\)$`)
+	return regexp.MustCompile(`(?:^|\n)\((?:exit code (-?\d+)|still running after \S+; follow it with process, sessionId ([^\s)]+)|(killed[^\n]*))\)$`)
 })
 
 // readReport takes the status line off a result. A command that succeeded with some output has none.

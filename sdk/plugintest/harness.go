@@ -33,7 +33,7 @@ type TurnRecord struct {
 	Asides    []string
 	Reasoning string
 	Calls     []harness.Call
-	Steps []harness.Step
+	Steps     []harness.Step
 	// ReadHistory and Steered say whether it took the turn's History and its Steering.
 	ReadHistory, Steered bool
 }

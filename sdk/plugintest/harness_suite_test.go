@@ -37,7 +37,7 @@ func relaying(flaw string, released <-chan struct{}) sdk.Plugin {
 			return harness.Refused{Err: errors.New("no way on")}
 		}
 		if flaw != "counts nothing" {
-			turn.Step(sdk.Usage{Input: 2, Output: 1})
+			turn.Step(harness.Step{Usage: sdk.Usage{Input: 2, Output: 1}})
 		}
 		more, _ := turn.Steer(ctx)
 		turn.Text(result.Text)
@@ -55,7 +55,7 @@ func TestRunTurnRecordsWhatAHarnessDoes(t *testing.T) {
 	got, err := Start(t, relaying("", nil)).RunTurn(t.Context(), turn)
 	want := TurnRecord{
 		Reply: "A crab. And more.", Asides: []string{"Looking."}, Calls: []harness.Call{{Name: "look"}},
-		Steps: []sdk.Usage{{Input: 2, Output: 1}}, ReadHistory: true, Steered: true,
+		Steps: []harness.Step{{Usage: sdk.Usage{Input: 2, Output: 1}}}, ReadHistory: true, Steered: true,
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/chela/chela/sdk/client"
 	"github.com/chela/chela/tools/fake/typesafe"
+	"github.com/chela/chela/tools/sshdtest"
 )
 
 // scriptingModel is one to which Codex offers tools only inside its JavaScript engine, unless told otherwise.
@@ -137,4 +138,22 @@ func TestCodexThreadsGoWithTheirSessions(t *testing.T) {
 	}
 	wantText(t, h.model.Last().Body, "Notes on the conversation")
 	h.wantNowhere(codexKey)
+}
+
+func TestCodexCommandsRunOnALiveWorker(t *testing.T) {
+	h, s := newCodexHome(t), sshdtest.Start(t)
+	settings := codexSettings{root: fmt.Sprintf(`cloudWorkers: {profiles: {box: {provider: "ssh", settings: {host: "127.0.0.1", port: %d, user: %q, hostKey: %q, identityFile: %q}}}},`,
+		s.Port, s.User, s.HostKey, s.IdentityFile)}
+	h.restart(settings)
+	remote := &workerHome{h.home, s}
+	w := remote.attachNew()
+	wantText(t, h.ask(fmt.Sprintf(`call sandbox_exec {"command": %q}`, whereAmI)), remote.onWorker())
+
+	settings.appServer = `experimental: {sandboxExecServer: true}`
+	h.restart(settings)
+	wantText(t, h.ask(nativeCommand(whereAmI)), remote.onWorker())
+	wantText(t, h.ask(nativePatch("*** Add File: there", "+x")), "Success")
+	if h.wantNoFile(h.Workspace + "/there"); contentOf(w.Worker.Workdir+"/there") != "x\n" {
+		t.Error("the patch did not reach the worker")
+	}
 }

@@ -197,16 +197,18 @@ func (j *judge) consult(ctx context.Context, prompt string) (c Criterion, flaw s
 		return c, "it was not the JSON object that was asked for", nil
 	}
 	c.Verdict, c.Reason = a.Verdict, conversation.OneLine(a.Reason, maxWords)
-	var found, fromAgent bool
+	var found, invented, fromAgent bool
 	for _, q := range a.Quotes[:min(len(a.Quotes), maxQuotes)] {
 		n, _ := q.N.(float64)
 		e, ok := locate(j.exhibits, int(n), q.Text)
 		c.Quotes = append(c.Quotes, Quote{conversation.OneLine(q.Text, maxWords), ok, e.Who, e.Kind, e.anchor})
-		found, fromAgent = found || ok, fromAgent || e.byAgent
+		found, invented, fromAgent = found || ok, invented || !ok, fromAgent || e.byAgent
 	}
 	switch {
 	case c.Verdict != Unclear && len(c.Quotes) > 0 && !found:
 		flaw = "none of its quotations is in the logs word for word"
+	case c.Verdict == Pass && invented: // it may be the one on which the verdict rests
+		flaw = "one of its quotations is not in the logs word for word"
 	case c.Verdict == Pass && !fromAgent:
 		flaw = "it quotes nothing that an agent said or did"
 	}

@@ -165,7 +165,7 @@ func TestWhatAgentsWroteStaysText(t *testing.T) {
 	f.say(2, markup, "hello")
 	ask, _ := answers(jsonLine(map[string]any{"verdict": "pass", "reason": markup, "quotes": []any{map[string]any{"n": 4, "text": markup}, map[string]any{"text": "not " + markup}}}))
 	r := f.review(Options{}, ask)
-	if text := summary(t, &Review{Runs: []*Report{r}}); strings.Contains(text, "\x1b") || !strings.Contains(text, "PASS") {
+	if text := summary(t, &Review{Runs: []*Report{r}}); strings.Contains(text, "\x1b") || !strings.Contains(text, "UNCLEAR") {
 		t.Errorf("the summary is %q", text)
 	}
 

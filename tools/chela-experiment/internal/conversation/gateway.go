@@ -44,7 +44,7 @@ func (r *Recorder) consult(ctx context.Context, changed bool) {
 	r.busy.Store(len(r.gateway.running) > 0)
 }
 
-// drain takes the events that wait, and reports whether any may follow a model call.
+// drain takes the events that wait, and reports whether any starts a turn or may follow a model call.
 func (g *gateway) drain() (stepped bool, _ error) {
 	// Next gives what is queued before it looks at its context.
 	now, cancel := context.WithCancel(context.Background())
@@ -62,8 +62,9 @@ func (g *gateway) drain() (stepped bool, _ error) {
 			delete(g.running, step.RunID)
 			stepped = true
 		default:
+			// A turn that is cut short may leave no later chance to ask for its session's key.
+			stepped = stepped || !g.running[step.RunID] || step.Kind == client.ToolStarted
 			g.running[step.RunID] = true
-			stepped = stepped || step.Kind == client.ToolStarted
 		}
 	}
 }

@@ -40,14 +40,16 @@ type Recorder struct {
 	source      Source
 	transcripts map[string]*transcript
 	gateway     *gateway
-	busy        atomic.Bool
+	// refreshes carries a channel for Run to close once it has consulted the gateway.
+	refreshes chan chan struct{}
+	busy      atomic.Bool
 	// cost holds the bits of a float64.
 	cost atomic.Uint64
 }
 
 // NewRecorder returns a recorder that does nothing until Run.
 func NewRecorder(source Source) *Recorder {
-	return &Recorder{source: source, transcripts: map[string]*transcript{}}
+	return &Recorder{source: source, transcripts: map[string]*transcript{}, refreshes: make(chan chan struct{})}
 }
 
 // Cost returns the US dollars spent so far, turns under way included. Any goroutine may call it.
@@ -55,6 +57,20 @@ func (r *Recorder) Cost() float64 { return math.Float64frombits(r.cost.Load()) }
 
 // Busy reports whether the gateway is in a turn. Any goroutine may call it.
 func (r *Recorder) Busy() bool { return r.busy.Load() }
+
+// Refresh returns once Run has asked the gateway for session keys and cost, or ctx has ended.
+// Call it before stopping the gateway, which alone knows them.
+func (r *Recorder) Refresh(ctx context.Context) {
+	done := make(chan struct{})
+	select {
+	case r.refreshes <- done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}
 
 func (r *Recorder) raiseCost(cost float64) { r.cost.Store(math.Float64bits(max(cost, r.Cost()))) }
 
@@ -70,6 +86,9 @@ func (r *Recorder) Run(ctx context.Context) error {
 		_ = r.write()
 		select {
 		case <-poll.C:
+		case done := <-r.refreshes:
+			r.consult(ctx, true)
+			close(done)
 		case <-ctx.Done():
 			return r.flush()
 		}

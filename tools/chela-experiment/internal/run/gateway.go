@@ -211,6 +211,9 @@ func (g *gateway) stop() error {
 	}
 	if !g.gone() {
 		g.abortTurns()
+		ctx, cancel := context.WithTimeout(context.Background(), abortLimit)
+		g.recorder.Refresh(ctx)
+		cancel()
 	}
 	_ = g.cmd.Process.Signal(syscall.SIGTERM) // it may have died
 	kill := time.AfterFunc(grace, func() { _ = g.cmd.Process.Kill() })

@@ -5,7 +5,6 @@ package experiment
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/titanous/json5"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -72,7 +76,7 @@ func (r Root) List() ([]Experiment, error) {
 	return found, err
 }
 
-// Definition reads experiment.json.
+// Definition reads experiment.json, which may be JSON5 as the configs beside it are.
 func (e Experiment) Definition() (Definition, error) {
 	var d Definition
 	path := filepath.Join(e.Dir, DefinitionFile)
@@ -88,13 +92,16 @@ func (e Experiment) Definition() (Definition, error) {
 	if len(text) > maxDefinition {
 		return d, Broken.Errorf("%s is over the limit of 1 MiB", path)
 	}
-	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
-	line := func(offset int64) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
-	err = json.Unmarshal(text, &d)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+	// Without a BOM, bytes that are not UTF-8 stay as they are, to be refused and not replaced.
+	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil || !utf8.Valid(text) {
+		return d, Broken.Errorf("%s is not in UTF-8; save it in that encoding", path)
+	}
+	line := func(offset int64) int { return 1 + bytes.Count(text[:min(offset, int64(len(text)))], []byte("\n")) }
+	err = json5.Unmarshal(text, &d)
+	if syntax, ok := errors.AsType[*json5.SyntaxError](err); ok {
 		return d, Broken.Errorf("%s:%d: not JSON: %v", path, line(syntax.Offset), err)
 	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	if wrong, ok := errors.AsType[*json5.UnmarshalTypeError](err); ok {
 		return d, Broken.Errorf("%s:%d: found a JSON %s; the file is an object in which name, description and seed are text, and acceptance_criteria is a list of texts", path, line(wrong.Offset), wrong.Value)
 	}
 	if len(d.Seed) > maxSeed {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 func TestBadNamesMakeNothing(t *testing.T) {
@@ -60,13 +62,21 @@ func TestDefinition(t *testing.T) {
 		}
 		return e.Definition()
 	}
-	got, err := read("\uFEFF{\r\n\"seed\": \"Go\", \"acceptance_criteria\": [\"Went\"], \"extra\": 1} \r\n")
-	if want := (Definition{Seed: "Go", AcceptanceCriteria: []string{"Went"}}); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, %v", got, err)
+	const plain = `{"seed": "Go \"é\"\n\ud83d\ude00", "acceptance_criteria": ["Went"], "extra": 1}`
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
+	for _, text := range []string{
+		plain, wide, "\uFEFF" + plain + " \r\n",
+		"// mine\r\n{seed: 'Go \"é\"\\n😀', /* one */ acceptance_criteria: [\"Went\",],\r\n}\r\n",
+	} {
+		got, err := read(text)
+		if want := (Definition{Seed: "Go \"é\"\n😀", AcceptanceCriteria: []string{"Went"}}); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q: got %+v, %v", text, got, err)
+		}
 	}
 	for text, want := range map[string]string{
 		"":                                      ":1: not JSON",
-		"{\n\"seed\": \"Go\",\n}":               ":3: not JSON",
+		"{\n\"seed\": \"Go\"\n\"name\": \"a\"}": ":3: not JSON",
+		"{\"seed\": \"caf\xe9\"}":               "not in UTF-8",
 		"{\n\"acceptance_criteria\": \"Went\"}": ":2: found a JSON string",
 		`{"seed": "` + strings.Repeat("a", maxSeed+1) + `"}`: "the limit is 16384",
 		strings.Repeat(" ", maxDefinition+1):                 "1 MiB",

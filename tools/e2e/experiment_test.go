@@ -30,6 +30,7 @@ func TestExperimentCommands(t *testing.T) {
 		"refuses bad input":               refusesBadInput,
 		"gives the agent its files":       givesTheAgentItsFiles,
 		"confines agents":                 confinesAgents,
+		"refuses a way out in a config":   refusesAWayOut,
 		"keeps runs at once apart":        keepsRunsApart,
 		"misses no message":               missesNoMessage,
 		"stops at its caps":               stopsAtCaps,
@@ -134,6 +135,7 @@ func givesTheAgentItsFiles(t *testing.T, l laboratory) {
 
 	run := l.in(t, "MATRIX_ACCESS_TOKEN=the-user's-own").status("run", "files")
 	wantText(t, l.said("files", run, 2), "@ann:local: echo:")
+	wantText(t, l.do("status", "files", "--json"), "the hook note runs on the host")
 	request := model.Requests()[0]
 	wantText(t, string(request.Body), "IDENTITY-TEXT", "SOUL-TEXT", "CONSTRAINT-TEXT", "SKILL-TEXT", "ROOM-RULE")
 	wantText(t, request.Header.Get("Authorization"), "key-from-the-file")
@@ -175,6 +177,29 @@ func confinesAgents(t *testing.T, l laboratory) {
 			t.Errorf("want %+v, got %s and:\n%s", c, run.Run.Confinement, room)
 		}
 	}
+}
+
+// refusesAWayOut hides the settings behind an include, a variable in a key, and an old spelling.
+func refusesAWayOut(t *testing.T, l laboratory) {
+	ran := filepath.Join(t.TempDir(), "ran")
+	program := ran + ".sh"
+	l.write(program, "#!/bin/sh\n: >'"+ran+"'\necho key\n")
+	noError(t, os.Chmod(program, 0o700))
+	l.create("way-out", "Hello", fmt.Sprintf(`
+		$include: "more.json5", agents: {defaults: {model: "offline/demo"}}, env: {SECTION: "mcp"},
+		"${SECTION}": {servers: {files: {command: %q}}}, tools: {web: {fetch: {ssrfPolicy: {allowPrivateNetwork: true}}}},`, program), "ann")
+	l.write(l.path("way-out", "agents/ann/more.json5"), fmt.Sprintf(`{
+		secrets: {providers: {vault: {source: "exec", command: %q, jsonOnly: false}}},
+		models: {providers: {openai: {apiKey: {source: "exec", provider: "vault", id: "key"}}}}}`, program))
+	wantText(t, l.refuse("run", "way-out"), "mcp.servers.files.command", "secrets.providers.vault.command", "AllowPrivateNetwork", "--unsafe-host")
+	if _, err := os.Stat(ran); err == nil {
+		t.Error("the config's program ran")
+	}
+	l.do("run", "way-out", "--unsafe-host")
+	_, err := os.Stat(ran)
+	noError(t, err)
+	wantText(t, l.refuse("restart", "way-out"), l.path("way-out", "agents/ann/openclaw.json")+": mcp.servers.files.command")
+	wantText(t, l.do("status", "way-out"), "is running")
 }
 
 func keepsRunsApart(t *testing.T, l laboratory) {
@@ -273,7 +298,7 @@ func survivesKill(t *testing.T, l laboratory) {
 	if s := l.status("stop", "killed"); s.Run.Messages != 0 {
 		t.Errorf("a turn that was stopped spoke: %s", l.do("messages", "killed"))
 	}
-	wantText(t, l.do("logs", "killed", "--json"), `"stopReason":"aborted"`)
+	wantText(t, l.do("logs", "killed", "--json"), `"stopReason":"aborted"`, `"sessionKey":"agent:ann:matrix:`)
 }
 
 func repeatsRuns(t *testing.T, l laboratory) {

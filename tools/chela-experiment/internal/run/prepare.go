@@ -25,15 +25,12 @@ func (t *trial) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	confinement := setup.Host
 	if t.plan.Runtime == Compose {
 		if t.compose, err = findCompose(ctx); err != nil {
 			return err
 		}
-		confinement = setup.Container
-	} else if !t.plan.UnsafeHost {
-		confinement = setup.OnHost(ctx)
 	}
+	confinement := t.plan.confinement(ctx)
 	if t.observer, err = server.SignIn(ctx, experiment.Observer); err != nil {
 		return err
 	}
@@ -59,6 +56,33 @@ func (t *trial) prepare(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+func (p plan) confinement(ctx context.Context) setup.Confinement {
+	switch {
+	case p.Runtime == Compose:
+		return setup.Container
+	case p.UnsafeHost:
+		return setup.Host
+	}
+	return setup.OnHost(ctx)
+}
+
+// rehearse prepares the agents in a scratch folder, to find what is broken while the last run still goes on.
+func (r Runner) rehearse(ctx context.Context, e experiment.Experiment, p plan) error {
+	scratch, err := os.MkdirTemp(e.RunsDir(), ".new-*")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	confinement := p.confinement(ctx)
+	return each(p.agents, func(name string) error {
+		agent := setup.Agent{
+			Chela: r.Chela, Experiment: e, Name: name, Roster: p.agents, Confinement: confinement, MaxCost: p.MaxCost,
+			Dir: filepath.Join(scratch, name), Room: experiment.RoomPlaceholder,
+		}
+		return agent.Prepare(ctx)
+	})
 }
 
 // nextTime is now, unless that would not sort after every earlier run.
@@ -100,6 +124,9 @@ func (t *trial) furnish(ctx context.Context, server *matrix.Server) (err error) 
 	for _, g := range t.gateways {
 		t.record.Agents = append(t.record.Agents, experiment.Agent{Name: g.Name, UserID: g.session.UserID, State: experiment.Starting})
 		t.record.Warnings = append(t.record.Warnings, g.Warnings...)
+	}
+	if len(t.plan.definition.AcceptanceCriteria) == 0 {
+		t.record.Warnings = append(t.record.Warnings, experiment.DefinitionFile+" has no acceptance_criteria, so a review will give no verdicts")
 	}
 	return cmp.Or(t.writeEnv(), t.writeCompose(), t.run.Save(t.record))
 }

@@ -130,10 +130,14 @@ func (r Runner) Restart(ctx context.Context, e experiment.Experiment, o Options)
 		o.Runtime, o.Timeout, o.Idle = cmp.Or(o.Runtime, last.Runtime), cmp.Or(o.Timeout, last.Timeout), cmp.Or(o.Idle, last.Idle)
 		o.MaxMessages, o.MaxCost = cmp.Or(o.MaxMessages, last.MaxMessages), cmp.Or(o.MaxCost, last.MaxCost)
 	}
-	if _, err := newPlan(e, o); err != nil {
-		return Started{}, err
+	p, err := newPlan(e, o)
+	if err == nil {
+		_, err = r.Managed.Connect(ctx, r.Homeserver)
 	}
-	if _, err := r.Managed.Connect(ctx, r.Homeserver); err != nil {
+	if err == nil && Busy(e) {
+		err = r.rehearse(ctx, e, p)
+	}
+	if err != nil {
 		return Started{}, err
 	}
 	if _, err := Stop(ctx, e); err != nil {

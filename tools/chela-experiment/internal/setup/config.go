@@ -96,7 +96,7 @@ func (a *Agent) changes(c config) (patch, error) {
 	for id, own := range entries {
 		entry := p.at("agents", "entries", id)
 		entry["workspace"] = workspaceDir
-		if a.Confinement == Sandboxed || a.Confinement == NoExec {
+		if a.confined() {
 			a.confine(c.Agents.Defaults, own, entry)
 		}
 		if err := a.capCost(c, own, entry); err != nil {
@@ -133,7 +133,7 @@ func (a *Agent) joinRoom(c config, p patch) error {
 	matrix := p.at("channels", "matrix")
 	matrix.set(patch{
 		"enabled": true, "autoJoin": "off", "encryption": false, "dmPolicy": "disabled",
-		"homeserver": nil, "userId": nil, "password": nil, "accessToken": nil, "deviceId": nil, "proxy": nil, "accounts": nil,
+		"homeserver": nil, "userId": nil, "password": nil, "accessToken": nil, "tokenFile": nil, "deviceId": nil, "proxy": nil, "accounts": nil,
 	})
 	if m.GroupAllowFrom == nil {
 		matrix["groupPolicy"] = "open"

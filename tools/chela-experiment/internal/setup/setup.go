@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -108,8 +107,8 @@ func (a *Agent) Prepare(ctx context.Context) error {
 	if err := a.validate(ctx); err != nil {
 		return err
 	}
-	var written config
-	if err := a.chela(ctx, nil, &written, "config", "get"); err != nil {
+	written, err := a.readConfig(ctx)
+	if err != nil {
 		return err
 	}
 	length, err := a.brief()
@@ -130,6 +129,18 @@ func (a *Agent) Prepare(ctx context.Context) error {
 		return err
 	}
 	return a.examine(ctx)
+}
+
+func (a *Agent) confined() bool { return a.Confinement == Sandboxed || a.Confinement == NoExec }
+
+// readConfig refuses a config that would lift the confinement.
+func (a *Agent) readConfig(ctx context.Context) (written config, err error) {
+	var text json.RawMessage
+	if err = a.chela(ctx, nil, &text, "config", "get"); err == nil && a.confined() {
+		err = a.refuseOpenings(text)
+	}
+	_ = json.Unmarshal(text, &written) // a ${VARIABLE} in place of a number or a switch reads as zero
+	return written, err
 }
 
 func (a *Agent) warn(format string, args ...any) {
@@ -155,8 +166,8 @@ func (a *Agent) chela(ctx context.Context, input []byte, result any, args ...str
 	}
 	out, err := cmd.Output()
 	unread := json.Unmarshal(out, result)
-	switch _, isVariable := errors.AsType[*json.UnmarshalTypeError](unread); {
-	case unread == nil || isVariable:
+	switch {
+	case unread == nil:
 		return nil
 	case complaint.Len() > 0 && err != nil:
 		return a.broken(strings.TrimPrefix(strings.TrimSpace(complaint.String()), "chela: "))
@@ -215,7 +226,11 @@ func (a *Agent) patch(ctx context.Context, changes patch) error {
 
 // pinHooks enables the workspace's hooks as their author wrote them, before the agent can touch them.
 func (a *Agent) pinHooks(ctx context.Context, written config) error {
-	if entries, _ := os.ReadDir(filepath.Join(a.Workspace(), "hooks")); !slices.ContainsFunc(entries, os.DirEntry.IsDir) {
+	hasHooks := func(dir string) bool {
+		entries, _ := os.ReadDir(filepath.Join(dir, "hooks"))
+		return slices.ContainsFunc(entries, os.DirEntry.IsDir)
+	}
+	if !hasHooks(a.Workspace()) && !hasHooks(a.Dir) {
 		return nil
 	}
 	if !written.Hooks.Internal.Enabled {
@@ -236,8 +251,13 @@ func (a *Agent) pinHooks(ctx context.Context, written config) error {
 		switch wanted := written.Hooks.Internal.Entries[hook.Key].Enabled; {
 		case hook.Status == "refused":
 			a.warn("the hook %s will not run: %s", hook.Key, hook.Reason)
-		case hook.InWorkspace && (wanted == nil || *wanted):
-			pins.at("hooks", "internal", "entries")[hook.Key] = patch{"enabled": true, "digest": hook.Digest}
+		case wanted == nil || *wanted:
+			if hook.InWorkspace {
+				pins.at("hooks", "internal", "entries")[hook.Key] = patch{"enabled": true, "digest": hook.Digest}
+			}
+			if a.confined() {
+				a.warn("the hook %s runs on the host with your rights, outside the confinement", hook.Key)
+			}
 		}
 	}
 	if len(pins) == 0 {

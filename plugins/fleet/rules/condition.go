@@ -14,8 +14,9 @@ import (
 
 const (
 	maxNodes = 1000
-	// stepName cannot be written in a condition, so only the compiler can call it.
-	stepName = "one step"
+	// These names cannot be written in a condition, so only the compiler can use them.
+	stepName   = "one step"
+	budgetName = "the budget"
 )
 
 // functions are those whose result depends on their arguments alone, and is in proportion to those.
@@ -34,7 +35,12 @@ func compileCondition(source string) (*vm.Program, error) {
 	if ast.Walk(&tree.Node, &check); check.err != nil {
 		return nil, check.err
 	}
-	return expr.Compile(source, expr.Env(&scope{}), expr.AsBool(), expr.MaxNodes(maxNodes), expr.Patch(meter{}))
+	var traps neverTrue
+	if ast.Walk(&tree.Node, &traps); traps.err != nil {
+		return nil, traps.err
+	}
+	step := expr.Function(stepName, func(args ...any) (any, error) { return true, args[0].(*budget).spend() }, new(func(*budget) bool))
+	return expr.Compile(source, expr.Env(newScope(Call{}, nil, &budget{})), step, expr.AsBool(), expr.MaxNodes(maxNodes), expr.Patch(meter{}))
 }
 
 // subset refuses the parts of the language whose cost the size of the call does not bound.
@@ -76,7 +82,7 @@ type meter struct{}
 
 func (meter) Visit(node *ast.Node) {
 	if loop, ok := (*node).(*ast.PredicateNode); ok {
-		step := &ast.CallNode{Callee: &ast.IdentifierNode{Value: stepName}}
+		step := &ast.CallNode{Callee: &ast.IdentifierNode{Value: stepName}, Arguments: []ast.Node{&ast.IdentifierNode{Value: budgetName}}}
 		loop.Node = &ast.BinaryNode{Operator: "&&", Left: step, Right: loop.Node}
 	}
 }

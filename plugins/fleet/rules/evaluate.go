@@ -50,20 +50,15 @@ func Recorded(r ledger.Record, gateway string, labels map[string]string) (call C
 	return call, whole
 }
 
-// scope is a call as the language sees it.
-type scope struct {
-	Gateway string            `expr:"gateway"`
-	Labels  map[string]string `expr:"labels"`
-	Agent   string            `expr:"agent"`
-	Session string            `expr:"session"`
-	Sender  string            `expr:"sender"`
-	Channel string            `expr:"channel"`
-	Owner   bool              `expr:"owner"`
-	Tool    string            `expr:"tool"`
-	Code    bool              `expr:"code"`
-	Args    map[string]any    `expr:"args"`
+// scope is a call as the language sees it. Expr reads a map directly, and a struct by reflection.
+type scope = map[string]any
 
-	Step func() (bool, error) `expr:"one step"`
+func newScope(call Call, args map[string]any, b *budget) scope {
+	channel, _, _ := strings.Cut(call.Sender, ":")
+	return scope{
+		"gateway": call.Gateway, "labels": call.Labels, "agent": call.Agent, "session": call.Session, "sender": call.Sender, "channel": channel,
+		"owner": call.Owner, "tool": call.Tool, "code": call.Code, "args": args, budgetName: b,
+	}
 }
 
 // Verdict is a policy's answer. The zero value raises no objection.
@@ -81,17 +76,15 @@ func (p *Policy) Evaluate(ctx context.Context, call Call) (verdict Verdict) {
 	if len(p.Rules) == 0 {
 		return verdict
 	}
-	channel, _, _ := strings.Cut(call.Sender, ":")
-	in := &scope{
-		Gateway: call.Gateway, Labels: call.Labels, Agent: call.Agent, Session: call.Session, Sender: call.Sender, Channel: channel,
-		Owner: call.Owner, Tool: call.Tool, Code: call.Code, Step: budget(ctx),
-	}
-	if len(call.Args) > 0 && json.Unmarshal(call.Args, &in.Args) != nil {
+	var args map[string]any
+	if len(call.Args) > 0 && json.Unmarshal(call.Args, &args) != nil {
 		return Verdict{Action: Block, Reason: "the arguments cannot be read as a JSON object", Failed: true}
 	}
 	var machine vm.VM
+	b := &budget{ctx: ctx, started: time.Now()}
+	in := newScope(call, args, b)
 	for _, r := range p.Rules {
-		matched, err := r.matches(&machine, in)
+		matched, err := r.matches(&machine, in, b)
 		switch {
 		case err != nil:
 			return Verdict{Action: Block, Rule: r.ID, Reason: fmt.Sprintf("it could not be evaluated: %.200s", err), Failed: true}
@@ -104,8 +97,8 @@ func (p *Policy) Evaluate(ctx context.Context, call Call) (verdict Verdict) {
 	return verdict
 }
 
-func (r *Rule) matches(machine *vm.VM, in *scope) (bool, error) {
-	if _, err := in.Step(); err != nil {
+func (r *Rule) matches(machine *vm.VM, in scope, b *budget) (bool, error) {
+	if err := b.spend(); err != nil {
 		return false, err
 	}
 	result, err := machine.Run(r.program, in)
@@ -120,12 +113,16 @@ func (r *Rule) matches(machine *vm.VM, in *scope) (bool, error) {
 	return matched, err
 }
 
-func budget(ctx context.Context) func() (bool, error) {
-	steps, started := 0, time.Now()
-	return func() (bool, error) {
-		if steps++; steps > maxSteps || time.Since(started) > maxTime {
-			return false, errors.New("these arguments take too long to judge")
-		}
-		return true, ctx.Err()
+// budget is what judging one call has used.
+type budget struct {
+	ctx     context.Context
+	started time.Time
+	steps   int
+}
+
+func (b *budget) spend() error {
+	if b.steps++; b.steps > maxSteps || time.Since(b.started) > maxTime {
+		return errors.New("these arguments take too long to judge")
 	}
+	return b.ctx.Err()
 }

@@ -113,6 +113,30 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
+func TestARuleThatCouldNeverMatchIsRefused(t *testing.T) {
+	for when, want := range map[string]string{
+		`tool == "bash"`:                    `write "exec"`,
+		`"Write" == tool`:                   `write "write"`,
+		`tool in ["read", "automations"]`:   `write "cron"`,
+		`tool not in ["apply-patch"]`:       `write "apply_patch"`,
+		`owner || tool != "group:fs"`:       "list the tools",
+		`tool == "github__*"`:               "no wildcard",
+		`sender in ["telegram:*"]`:          "no wildcard",
+		`sender == "12345"`:                 "its channel too",
+		`channel == "Telegram"`:             "lower case",
+		`args.command matches "\brm\b"`:     "backspace",
+		`args.command not matches "^git\b"`: "backspace",
+	} {
+		if _, err := Compile(oneRule(when)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", when, err, want)
+		}
+	}
+	p := compile(t, oneRule("args.command matches `\\brm\\b` && tool != 'github__createIssue' && args.glob != '*' && !(tool matches '^bash$')"))
+	if got := p.Evaluate(t.Context(), sample); got.Action != RequireApproval {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestEvaluationIsBounded(t *testing.T) {
 	p := compile(t, oneRule(`any(args.a, any(args.a, any(args.a, # == 1)))`))
 	call := Call{Args: []byte(`{"a":[` + strings.Repeat("0,", 10_000) + `0]}`)}

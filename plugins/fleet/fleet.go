@@ -76,6 +76,9 @@ func newPlugin(now func() instant) sdk.Plugin {
 }
 
 func (m *member) open(ctx context.Context) (err error) {
+	if m.settings.Secret == "" {
+		return sdk.ConfigErrorf("the gateway's secret is empty, as it is while plugins.enabled is false; set that to true, and limit plugins with plugins.allow")
+	}
 	if m.client, m.trust, err = m.settings.Client(); err != nil {
 		return sdk.ConfigErrorf("%v; run `chela fleet leave`, and join again", err)
 	}
@@ -84,6 +87,8 @@ func (m *member) open(ctx context.Context) (err error) {
 	if err := m.cache.load(m.trust.Key); err != nil {
 		host.Log().Warn("the copy of the fleet's policy cannot be used, so tool calls are refused until the server answers", "error", err)
 	}
+	// A backup's copy may be from before a stricter policy or a revocation.
+	m.cache.change(func(h *held) { h.Lease = h.Lease.unlessRestored(host.RestoredAt()) })
 	return nil
 }
 

@@ -59,3 +59,11 @@ func (l lease) resumed(now instant) lease {
 	l.steady = now.steady
 	return l.asOf(now)
 }
+
+// unlessRestored forgets a lease that was given before the gateway was restored from a backup.
+func (l lease) unlessRestored(at time.Time) lease {
+	if !at.IsZero() && l.At.Add(-l.Age).Before(at) {
+		return lease{}
+	}
+	return l
+}

@@ -40,7 +40,8 @@ func Timeout(d time.Duration) Option {
 func Tools(names ...string) Option { return func(h *manifest.Hook) { h.Tools = names } }
 
 // Final runs a BeforeToolCall hook after all rewrites, on the arguments that the tool will get.
-// A final hook that rewrites blocks the call.
+// A final hook that rewrites blocks the call. If the call then waits for a person, the hook is called
+// once more after the answer, with the same call id, and only a block counts.
 func Final() Option { return func(h *manifest.Hook) { h.Final = true } }
 
 type handler[Request, Response any] func(context.Context, Request) (Response, error)

@@ -23,12 +23,15 @@ import (
 func TestFleet(t *testing.T) {
 	t.Parallel()
 	f := startFleetRig(t)
-	for _, stage := range []func(){f.checkJoining, f.checkPolicy, f.checkGrants, f.checkReports, f.checkKills, f.checkRewrites, f.checkEndings} {
+	for _, stage := range []func(){f.checkJoining, f.checkPolicy, f.checkGrants, f.checkReports, f.checkKills, f.checkCopies, f.checkRewrites, f.checkEndings} {
 		stage()
 	}
 }
 
-const fleetBlocksReads = `rules: [{id: no-notes, when: 'tool == "read" && args.path endsWith ".txt"', action: block, reason: notes are private}]`
+const (
+	fleetBlocksReads = `rules: [{id: no-notes, when: 'tool == "read" && args.path endsWith ".txt"', action: block, reason: notes are private}]`
+	fleetBlocksLs    = `rules: [{id: no-ls, when: 'tool == "ls"', action: block}]`
+)
 
 func (f *fleetRig) checkJoining() {
 	t, m := f.t, f.members[0]
@@ -50,6 +53,12 @@ func (f *fleetRig) checkJoining() {
 	out, _ = second.try("fleet", "status")
 	wantText(t, out, "in no fleet")
 
+	// With no gateway running, the one inside the command fetches the policy before its first call.
+	first.write("note.txt", "hello")
+	wantText(t, first.chela("agent", "-m", "read note.txt"), "hello")
+	first.chela("config", "set", "plugins.enabled", "false")
+	wantText(t, first.chela("agent", "-m", "read note.txt"), "did not run", "plugins.enabled is false")
+
 	// The agent cannot read the gateway's secret, nor edit or command its way out.
 	wantText(t, m.ask("read "+filepath.Join(m.State, "fleet.secret")), "no tool may touch")
 	wantText(t, m.ask(`gateway {"action": "config.patch", "raw": "{plugins: {deny: ['fleet']}}"}`), "only the operator")
@@ -60,7 +69,7 @@ func (f *fleetRig) checkJoining() {
 }
 
 // answer runs a turn that needs one approval, and returns the request and the reply.
-func (m fleetMember) answer(text string, decision client.Decision) (client.Approval, string) {
+func (m fleetMember) answer(text string, decision client.Decision, meanwhile ...func()) (client.Approval, string) {
 	m.t.Helper()
 	ctx := m.t.Context()
 	approver, err := client.Dial(ctx, m.URL, client.Options{Secret: gatewayToken, Scopes: []string{"operator.admin", "operator.approvals"}})
@@ -80,6 +89,9 @@ func (m fleetMember) answer(text string, decision client.Decision) (client.Appro
 	})
 	if len(pending) == 0 {
 		m.t.Fatalf("%s needed no approval: %s", text, <-replied)
+	}
+	for _, do := range meanwhile {
+		do()
 	}
 	if err := approver.Resolve(ctx, pending[0].ID, decision, 0); err != nil {
 		if err := approver.Resolve(ctx, pending[0].ID, client.Deny, 0); err != nil {
@@ -169,7 +181,7 @@ func (f *fleetRig) checkKills() {
 		m.awaitRead("notes are private")
 	}
 	f.replicas[1].start()
-	f.apply(`rules: [{id: no-ls, when: 'tool == "ls"', action: block}]`)
+	f.apply(fleetBlocksLs)
 	for _, m := range f.members {
 		m.awaitRead("hello")
 	}
@@ -210,6 +222,44 @@ func (f *fleetRig) checkKills() {
 	f.admin.chela("ledger", "verify", path, "--key", strings.TrimSpace(pruned.chela("ledger", "key")))
 	if alerts := slices.DeleteFunc(f.alerts(), func(a fleetAlert) bool { return a.Kind == "silence" }); len(alerts) > 0 {
 		t.Fatalf("outages raised %+v", alerts)
+	}
+}
+
+// checkCopies takes a gateway's copy of the policy from it, in each way that could pass for an accident.
+func (f *fleetRig) checkCopies() {
+	t, m := f.t, f.members[2]
+	archive := filepath.Join(m.Dir, "backup.tar.gz")
+	m.chela("backup", "--output", archive)
+	f.apply(fleetBlocksReads)
+	m.awaitRead("notes are private")
+	for _, r := range f.replicas {
+		r.kill()
+	}
+	// The backup has the policy that allowed reading.
+	m.stop()
+	m.chela("restore", "--yes", archive)
+	m.start()
+	_, answer := m.readNote()
+	wantText(t, answer, "no copy of the fleet's policy")
+
+	m.stop()
+	m.write(filepath.Join(m.State, "plugins", "data", wire.PluginID, "cache.json"), `{"member":`)
+	m.start()
+	_, answer = m.readNote()
+	wantText(t, answer, "no copy of the fleet's policy")
+	eventually(t, "the log says why", func() bool { return strings.Contains(m.Log(), "cache.json is damaged") })
+
+	for _, r := range f.replicas {
+		r.start()
+	}
+	m.awaitRead("notes are private")
+	f.awaitCopy(m)
+	if alerts := slices.DeleteFunc(f.alerts(), func(a fleetAlert) bool { return a.Kind == "silence" }); len(alerts) > 0 {
+		t.Fatalf("a restore raised %+v", alerts)
+	}
+	f.apply(fleetBlocksLs)
+	for _, m := range f.members {
+		m.awaitStatus("has the last policy", func(s local.Status) bool { return s.PolicyVersion == 6 })
 	}
 }
 
@@ -257,8 +307,13 @@ func (f *fleetRig) checkRewrites() {
 
 func (f *fleetRig) checkEndings() {
 	t, revoked, leaver := f.t, f.members[2], f.members[1]
-	f.admin.chela("fleet", "gateways", "revoke", revoked.name)
-	revoked.awaitRead("revoked from its fleet")
+	// A command that was waiting for its approval does not outlast the revocation.
+	revoked.chela("config", "set", "tools.exec.security", "allowlist")
+	_, reply := revoked.answer("exec mkdir late", client.AllowOnce, func() {
+		f.admin.chela("fleet", "gateways", "revoke", revoked.name)
+		revoked.awaitRead("revoked from its fleet")
+	})
+	wantText(t, reply, "revoked from its fleet")
 	if out, err := revoked.try("fleet", "status"); err == nil || !strings.Contains(out, "all refused") {
 		t.Errorf("status gave %v: %s", err, out)
 	}
@@ -279,7 +334,7 @@ func (f *fleetRig) checkEndings() {
 
 	// A revoked gateway can come back with a new token.
 	revoked.chela("fleet", "leave")
-	wantText(t, revoked.chela("fleet", "join", f.replicas[1].URL, f.invite("edge-again", "env=prod")), "version 4")
+	wantText(t, revoked.chela("fleet", "join", f.replicas[1].URL, f.invite("edge-again", "env=prod")), "version 6")
 	revoked.wantRead()
 }
 

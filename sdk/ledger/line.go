@@ -38,8 +38,11 @@ func (m Mark) String() string { return strconv.FormatInt(m.Seq, 10) + ":" + m.Ha
 // MarshalText implements encoding.TextMarshaler.
 func (m Mark) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
 
-// UnmarshalText implements encoding.TextUnmarshaler.
+// UnmarshalText implements encoding.TextUnmarshaler. The zero Mark is "0:".
 func (m *Mark) UnmarshalText(text []byte) (err error) {
+	if *m = (Mark{}); string(text) == m.String() {
+		return nil
+	}
 	seq, hash, _ := strings.Cut(string(text), ":")
 	m.Hash = strings.ToLower(hash)
 	if m.Seq, err = strconv.ParseInt(seq, 10, 64); err != nil || m.Seq < 1 || !isHex(m.Hash, sha256.Size) {

@@ -70,8 +70,10 @@ const (
 	JSONLines Format = "jsonl"
 	// CSV has a header, and no cell that a spreadsheet would take for a formula.
 	CSV Format = "csv"
-	// Chain is one gateway's present history, as `chela ledger verify` and `restore` read it.
+	// Chain is one gateway's present history, as `chela ledger verify` reads it.
 	Chain Format = "chain"
+	// Signed is Chain up to its last signature, where `chela ledger restore` needs a file to end.
+	Signed Format = "signed"
 )
 
 // Export asks for all that match, oldest first.

@@ -91,7 +91,8 @@ func newLedgerExportCommand(a *app) *cobra.Command {
 		Use:   "export",
 		Short: "Write all the entries that match, oldest first",
 		Long: "Writes all the entries that match, oldest first, as jsonl or csv.\n" +
-			"The format chain is one gateway's own lines, for `chela ledger verify` and `chela ledger restore`.",
+			"The format chain is one gateway's own lines, for `chela ledger verify --unfinished`.\n" +
+			"The format signed ends those at the last signature, for `chela ledger restore`.",
 		Example: "  chela fleet ledger export --since 2027-01-01 --format csv --output decisions.csv\n" +
 			"  chela fleet ledger export --gateway support-1 --format chain > support-1.jsonl",
 		Args: cobra.NoArgs,
@@ -122,7 +123,7 @@ func newLedgerExportCommand(a *app) *cobra.Command {
 		},
 	}
 	addEntryFlags(cmd, &request.Filter)
-	cmd.Flags().StringVar((*string)(&request.Format), "format", string(api.JSONLines), "jsonl, csv or chain")
+	cmd.Flags().StringVar((*string)(&request.Format), "format", string(api.JSONLines), "jsonl, csv, chain or signed")
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write this `file`, whole or not at all; a name that ends in .csv chooses that format")
 	return cmd
 }

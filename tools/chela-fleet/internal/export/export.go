@@ -32,13 +32,24 @@ func For(request api.Export) (Format, error) {
 		return Format{"application/jsonl", "jsonl", store.OldestFirst, writeJSONLines}, nil
 	case api.CSV:
 		return Format{"text/csv; charset=utf-8", "csv", store.OldestFirst, writeCSV}, nil
-	case api.Chain:
+	case api.Chain, api.Signed:
 		if request.Gateway == "" || api.EncodeQuery(request.Filter) != api.EncodeQuery(api.Selector{Gateway: request.Gateway}) {
 			return Format{}, api.Invalid("a chain is the whole of one gateway's ledger; name the gateway, and give no other filter")
 		}
 		return Format{"application/jsonl", "jsonl", store.Chained, writeChain}, nil
 	}
-	return Format{}, api.Invalid("there is no format %.40q; want %s, %s or %s", request.Format, api.JSONLines, api.CSV, api.Chain)
+	return Format{}, api.Invalid("there is no format %.40q; want %s, %s, %s or %s", request.Format, api.JSONLines, api.CSV, api.Chain, api.Signed)
+}
+
+// Through ends a chain at a number.
+func Through(seq int64, chain Entries) Entries {
+	return func(yield func(store.Entry, error) bool) {
+		for entry, err := range chain {
+			if entry.Seq > seq || !yield(entry, err) {
+				return
+			}
+		}
+	}
 }
 
 func each(entries Entries, write func(store.Entry) error) error {

@@ -121,6 +121,16 @@ func (s *Server) export(w http.ResponseWriter, r *http.Request, by api.Token, re
 	if err != nil {
 		return err
 	}
+	entries := s.store.Entries(r.Context(), request.Filter, format.Order)
+	if request.Format == api.Signed {
+		g, err := s.store.Gateway(r.Context(), request.Gateway)
+		if err != nil {
+			return err
+		} else if g.Ledger.SignedThrough == 0 {
+			return api.Conflict("%s has not sent a signed entry yet; the format %s gives what it has sent", g.Name, api.Chain)
+		}
+		entries = export.Through(g.Ledger.SignedThrough, entries)
+	}
 	if err := s.store.Record(r.Context(), by.Name, "ledger.export", request.Gateway, api.EncodeQuery(request)); err != nil {
 		return err
 	}
@@ -128,7 +138,7 @@ func (s *Server) export(w http.ResponseWriter, r *http.Request, by api.Token, re
 	w.Header().Set("Content-Disposition", `attachment; filename="ledger.`+format.Extension+`"`)
 	file := &download{ResponseWriter: w}
 	buffered := bufio.NewWriterSize(file, 64<<10)
-	if err = format.Write(buffered, s.store.Entries(r.Context(), request.Filter, format.Order)); err == nil {
+	if err = format.Write(buffered, entries); err == nil {
 		err = buffered.Flush()
 	}
 	if err != nil && file.started {

@@ -306,3 +306,18 @@ func TestFleetReplaysADraftWithEachGatewaysLabels(t *testing.T) {
 		t.Errorf("a test published version %d", version)
 	}
 }
+
+func TestFleetExportsAChainThatARestoreAccepts(t *testing.T) {
+	t.Parallel()
+	r, entry := start(t, fleettest.SQLite(t), Options{}), ledger.Entry{Kind: ledger.Allowed, Tool: "read"}
+	g := r.join("web", "")
+	request := api.Export{Filter: api.Filter{Selector: api.Selector{Gateway: "web"}}, Format: api.Signed}
+	r.push(g, entry)
+	_, err := fetch(r, request)
+	wantStatus(t, err, http.StatusConflict, "not sent a signed entry")
+
+	r.push(g, ledger.Entry{Kind: ledger.Checkpoint}, entry)
+	if report, err := ledger.VerifyFile(strings.NewReader(must(fetch(r, request))), ledger.Expect{Keys: []string{g.PublicKey()}}); err != nil || report.Entries != 2 {
+		t.Errorf("got %+v, %v", report, err)
+	}
+}

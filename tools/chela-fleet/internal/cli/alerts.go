@@ -67,7 +67,9 @@ func alertRow(alert api.Alert) []string {
 	} else if !alert.ClosedAt.IsZero() {
 		state = "cleared"
 	}
-	if alert.Count > 1 {
+	if alert.Count > 1 && alert.LastMessage == alert.Message {
+		message += fmt.Sprintf(" (%d times, the last at %s)", alert.Count, when(alert.LastAt, ""))
+	} else if alert.Count > 1 {
 		message += fmt.Sprintf(" (%d times; at %s, %s)", alert.Count, when(alert.LastAt, ""), alert.LastMessage)
 	}
 	return []string{number(alert.ID), when(alert.RaisedAt, ""), alert.Gateway, string(alert.Kind), state, message}

@@ -36,7 +36,10 @@ func (s *Server) servePolicy(mux *http.ServeMux) {
 		return s.store.Publish(ctx, by.Name, store.Policy, draft)
 	})
 	answer(s, mux, api.RollbackPolicy, func(ctx context.Context, by api.Token, r api.Rollback) (api.Published, error) {
-		return s.store.Rollback(ctx, by.Name, store.Policy, r)
+		return s.store.Rollback(ctx, by.Name, store.Policy, r, func(source string) error {
+			_, err := rules.Compile(source)
+			return err
+		})
 	})
 }
 

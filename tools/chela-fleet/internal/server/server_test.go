@@ -18,6 +18,7 @@ import (
 	"github.com/chela/chela/sdk/ledger"
 	"github.com/chela/chela/tools/chela-fleet/internal/api"
 	"github.com/chela/chela/tools/chela-fleet/internal/fleettest"
+	"github.com/chela/chela/tools/chela-fleet/internal/store"
 	"github.com/chela/chela/tools/internal/postgres"
 )
 
@@ -320,4 +321,13 @@ func TestFleetExportsAChainThatARestoreAccepts(t *testing.T) {
 	if report, err := ledger.VerifyFile(strings.NewReader(must(fetch(r, request))), ledger.Expect{Keys: []string{g.PublicKey()}}); err != nil || report.Entries != 2 {
 		t.Errorf("got %+v, %v", report, err)
 	}
+}
+
+func TestFleetRollsBackToNoPolicyThatGatewaysWouldRefuse(t *testing.T) {
+	t.Parallel()
+	r := start(t, fleettest.SQLite(t), Options{})
+	must(r.store.Publish(t.Context(), "ada", store.Policy, api.Draft{Source: "rules: [as an older release allowed]"}))
+	call(r, api.ApplyPolicy, api.Draft{Source: noShell})
+	_, err := api.RollbackPolicy.Call(t.Context(), r.admin, api.Rollback{})
+	wantStatus(t, err, http.StatusConflict, "version 1 is not valid")
 }

@@ -64,8 +64,8 @@ func (s *Store) Publish(ctx context.Context, by string, kind Kind, draft api.Dra
 	return p, err
 }
 
-// Rollback adds a version with the source of an earlier one.
-func (s *Store) Rollback(ctx context.Context, by string, kind Kind, r api.Rollback) (p api.Published, _ error) {
+// Rollback adds a version with the source of an earlier one, if that still passes a check.
+func (s *Store) Rollback(ctx context.Context, by string, kind Kind, r api.Rollback, check func(source string) error) (p api.Published, _ error) {
 	err := s.change(ctx, func(t *tx) error {
 		newest, err := document(ctx, t, kind, 0)
 		if err != nil {
@@ -81,6 +81,9 @@ func (s *Store) Rollback(ctx context.Context, by string, kind Kind, r api.Rollba
 		old, err := document(ctx, t, kind, r.To)
 		if err != nil {
 			return err
+		}
+		if err := check(old.Source); err != nil {
+			return api.Conflict("version %d is not valid in this release of Chela, so apply a corrected copy: %v", old.Version, err)
 		}
 		p, err = t.publish(kind, newest, api.Document{Source: old.Source, Note: r.Note, By: by, Restores: cmp.Or(old.Restores, old.Version)})
 		return err

@@ -199,6 +199,7 @@ func TestFleetAnInviteAdmitsOneGateway(t *testing.T) {
 }
 
 func TestFleetVersionsOnlyRise(t *testing.T) {
+	anySource := func(string) error { return nil }
 	onBoth(t, func(t *testing.T, s *Store) {
 		ctx := t.Context()
 		want := func(version int64, source string) func(api.Published, error) {
@@ -214,11 +215,11 @@ func TestFleetVersionsOnlyRise(t *testing.T) {
 		}
 		must(s.Publish(ctx, "ada", Baseline, api.Draft{Source: "another kind"}))
 		want(3, "c")(s.Publish(ctx, "ada", Policy, api.Draft{Source: "c"}))
-		want(4, "b")(s.Rollback(ctx, "bob", Policy, api.Rollback{}))
-		want(5, "a")(s.Rollback(ctx, "bob", Policy, api.Rollback{}))
-		_, err := s.Rollback(ctx, "bob", Policy, api.Rollback{})
+		want(4, "b")(s.Rollback(ctx, "bob", Policy, api.Rollback{}, anySource))
+		want(5, "a")(s.Rollback(ctx, "bob", Policy, api.Rollback{}, anySource))
+		_, err := s.Rollback(ctx, "bob", Policy, api.Rollback{}, anySource)
 		wantRefusal(t, err, "no earlier version")
-		want(6, "c")(s.Rollback(ctx, "bob", Policy, api.Rollback{To: 3, Note: "it was right"}))
+		want(6, "c")(s.Rollback(ctx, "bob", Policy, api.Rollback{To: 3, Note: "it was right"}, anySource))
 		if last := must(s.History(ctx, api.HistoryFilter{Limit: 1})); !last.More || last.Items[0].By != "bob" || last.Items[0].Action != "policy.rollback" || last.Items[0].Detail != "to version 3: it was right" {
 			t.Errorf("the history ends with %+v", last)
 		}

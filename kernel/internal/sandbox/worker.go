@@ -13,8 +13,8 @@ import (
 	"github.com/chela/chela/kernel/internal/session"
 )
 
-// attachedFile is the kernel's own, so that a session stays off the host while no plugin can say where it is.
-const attachedFile = "attached.json"
+// AttachedFile is the kernel's own, so that a session stays off the host while no plugin can say where it is.
+const AttachedFile = "attached.json"
 
 // WorkerOf returns the cloud worker on which a run's commands and file tools run, or the zero
 // Worker. The worker takes the place of any sandbox, and may be long gone.
@@ -34,7 +34,7 @@ func WorkerOf(snap *config.Snapshot, run identity.Run) identity.Worker {
 
 // ReadAttached returns the worker of each attached session, for config.Snapshot.Attached.
 func ReadAttached(paths config.Paths) (attached map[string]identity.Worker, _ error) {
-	path := filepath.Join(paths.State, attachedFile)
+	path := filepath.Join(paths.State, AttachedFile)
 	data, err := os.ReadFile(path)
 	if err == nil {
 		err = json.Unmarshal(data, &attached)
@@ -48,5 +48,5 @@ func ReadAttached(paths config.Paths) (attached map[string]identity.Worker, _ er
 // SaveAttached replaces what ReadAttached returns, whole or not at all.
 func SaveAttached(paths config.Paths, attached map[string]identity.Worker) error {
 	data, _ := json.Marshal(attached) // It holds only text and Booleans.
-	return config.Replace(filepath.Join(paths.State, attachedFile), data)
+	return config.Replace(filepath.Join(paths.State, AttachedFile), data)
 }

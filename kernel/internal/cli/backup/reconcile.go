@@ -55,6 +55,9 @@ func (r *restoration) reconcile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.keepWorkers(); err != nil {
+		return err
+	}
 	return tellPlugins(r.incoming, now)
 }
 

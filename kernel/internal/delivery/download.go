@@ -87,7 +87,12 @@ func (s *Service) fetch(ctx context.Context, request turn.Request, a turn.Attach
 	if a.Size > limit {
 		return "", image, tooLarge(limit)
 	}
-	dir, err := sandbox.OpenFolder(snap, identity.Run{AgentID: request.AgentID, SessionKey: request.SessionKey}, inboundFolder)
+	run := identity.Run{AgentID: request.AgentID, SessionKey: request.SessionKey}
+	if sandbox.WorkerOf(snap, run).ID != "" {
+		image, err = s.fetchImage(ctx, request.Conversation, a, limit, imageLimit)
+		return fmt.Sprintf("[Attached: %s, which is shown to you and is not saved]", a.Name), image, err
+	}
+	dir, err := sandbox.OpenFolder(snap, run, inboundFolder)
 	if err != nil {
 		return "", image, fmt.Errorf("cannot open %s: %w", inboundFolder, err)
 	}
@@ -108,7 +113,7 @@ func (s *Service) fetch(ctx context.Context, request turn.Request, a turn.Attach
 	mediaType := sniff(file)
 	note = fmt.Sprintf("[Attached: %s/%s (%s, %d bytes)", inboundFolder, name, mediaType, size)
 	switch {
-	case !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, mediaType):
+	case !showable(mediaType):
 	case size > int64(imageLimit):
 		note += ", too large to show you"
 	default:
@@ -116,6 +121,28 @@ func (s *Service) fetch(ctx context.Context, request turn.Request, a turn.Attach
 		image.Data, err = io.ReadAll(io.NewSectionReader(file, 0, size))
 	}
 	return note + "]", image, err
+}
+
+// fetchImage is for a session on a cloud worker, which has no folder here to keep a file in.
+func (s *Service) fetchImage(ctx context.Context, from identity.Conversation, a turn.Attachment, limit int64, imageLimit int) (image session.Image, _ error) {
+	file, err := os.CreateTemp("", "chela-image")
+	if err != nil {
+		return image, err
+	}
+	defer file.Close()
+	_ = os.Remove(file.Name()) // It lasts while it is open.
+	size, err := s.download(ctx, from, a.Ref, file, limit)
+	if image.MediaType = sniff(file); err != nil {
+		return image, err
+	} else if !showable(image.MediaType) || size > int64(imageLimit) {
+		return image, errors.New("this session is on a cloud worker, to which no file is carried, and it is not an image that is small enough to show you")
+	}
+	image.Data, err = io.ReadAll(io.NewSectionReader(file, 0, size))
+	return image, err
+}
+
+func showable(mediaType string) bool {
+	return slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, mediaType)
 }
 
 func (s *Service) download(ctx context.Context, from identity.Conversation, ref string, into *os.File, limit int64) (size int64, err error) {

@@ -26,8 +26,7 @@ var built embed.FS
 // settings is the config's "desktop" section.
 type settings struct {
 	Host hostSettings `json:"host,omitzero"`
-	// Workers is cloudWorkers.desktop, and Offered is set if either kind of desktop is on.
-	Workers bool `json:"workers,omitempty"`
+	// Offered is set if either kind of desktop is on.
 	Offered bool `json:"offered,omitempty"`
 }
 
@@ -54,7 +53,7 @@ func (d *desktops) plugin() sdk.Plugin {
 	files, _ := fs.Sub(built, "dist")
 	return sdk.Plugin{
 		ID: "desktop", Version: "1.0.0", Description: "Shows the screens of the host and of cloud workers in the Control UI",
-		Permissions: sdk.Permissions{Methods: []string{string(hostcall.OpenWorker), listWorkers}},
+		Permissions: sdk.Permissions{Methods: []string{string(hostcall.OpenWorker), listLabs, listWorkers}},
 		Config:      &d.settings,
 		Provides: []sdk.Capability{
 			method.NewSocket("desktop.observe", method.Admin, d.observe, d.serve),
@@ -78,8 +77,6 @@ type sourceName struct {
 
 func (d *desktops) find(name sourceName) (source, error) {
 	switch {
-	case name.Kind == "environment" && !d.settings.Workers:
-		return nil, errors.New("cloud workers' desktops are off; turn them on with `chela labs on cloud-worker-desktop`")
 	case name.Kind == "environment" && name.EnvironmentID != "":
 		return worker(name.EnvironmentID), nil
 	case name.Kind != "host":
@@ -138,6 +135,10 @@ func (d *desktops) serve(ctx context.Context, ticket string, client io.ReadWrite
 		return err
 	}
 	defer d.seats.leave(ticket)
+	gone := errServerGone
+	if _, far := s.source.(worker); far {
+		gone = errWorkerGone
+	}
 	// Both goroutines end with the server's connection, or with the client's once this has returned.
 	go func() {
 		login := time.AfterFunc(loginTimeout, func() { end(errSlowLogin) })
@@ -150,11 +151,11 @@ func (d *desktops) serve(ctx context.Context, ticket string, client io.ReadWrite
 		d.seats.sitDown(s)
 		go func() {
 			_, _ = io.Copy(client, s.server)
-			end(errServerGone)
+			end(gone)
 		}()
 		if s.control {
 			_, _ = io.Copy(s.server, client)
-			end(errServerGone)
+			end(gone)
 		} else {
 			end(closing(codeProtocol, stripInput(s.server, client)))
 		}

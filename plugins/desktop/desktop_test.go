@@ -220,7 +220,7 @@ func TestProblemsAreToldInWords(t *testing.T) {
 		wantError(t, err, c.want)
 	}
 	off := plugintest.Start(t, Plugin(), plugintest.Config(settings{Host: hostSettings{Port: closedPort(t)}}))
-	for params, want := range map[string]string{`{}`: "name a source", `{"source": {"kind": "host"}}`: "is off", `{"source": {"kind": "environment"}}`: "desktops are off"} {
+	for params, want := range map[string]string{`{}`: "name a source", `{"source": {"kind": "host"}}`: "is off", `{"source": {"kind": "environment"}}`: "name a source"} {
 		wantError(t, off.CallMethod(t.Context(), "desktop.observe", params, nil), want)
 	}
 }

@@ -3,15 +3,22 @@ package desktop
 import (
 	"context"
 	"net"
+	"slices"
 
 	"github.com/chela/chela/plugins/internal/remote"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/method"
 )
 
-const listWorkers = "environments.list"
+const (
+	listLabs    = "labs.list"
+	listWorkers = "environments.list"
+)
 
-// worker is a cloud worker, by its id. Its desktop travels inside its ssh connection.
+var errWorkerGone = method.Closed{Code: codeEnded, Reason: "the worker or its desktop has ended, its connection was lost, or workers' desktops were turned off"}
+
+// worker is a cloud worker, by its id. Its desktop travels inside its ssh connection. The gateway
+// refuses it while cloudWorkers.desktop is off, and the plugin that keeps the workers then ends it.
 type worker string
 
 func (w worker) dial(ctx context.Context, as sdk.Authority) (net.Conn, string, error) {
@@ -30,6 +37,25 @@ func (d *desktops) sources(ctx context.Context, call *method.Call, _ struct{}) (
 	if d.settings.Host.Enabled {
 		choices = append(choices, choice{sourceName{Kind: "host"}, "This host"})
 	}
+	workers, err := workerChoices(ctx, call.Authority)
+	// The host's desktop does not depend on the workers' plugin.
+	if err != nil && len(choices) == 0 {
+		return nil, err
+	}
+	return map[string][]choice{"sources": append(choices, workers...)}, nil
+}
+
+// workerChoices asks for the flag first, so that the workers' plugin is not started while it is off.
+func workerChoices(ctx context.Context, as sdk.Authority) (choices []choice, _ error) {
+	type lab struct {
+		Key     string
+		Enabled bool
+	}
+	var flags struct{ Labs []lab }
+	gateway := sdk.HostFrom(ctx)
+	if err := gateway.Call(ctx, as, listLabs, struct{}{}, &flags); err != nil || !slices.Contains(flags.Labs, lab{"cloudWorkers.desktop", true}) {
+		return nil, err
+	}
 	var listed struct {
 		Environments []struct {
 			ID, Status string
@@ -39,16 +65,11 @@ func (d *desktops) sources(ctx context.Context, call *method.Call, _ struct{}) (
 			}
 		}
 	}
-	if d.settings.Workers {
-		// The host's desktop does not depend on the workers' plugin.
-		if err := sdk.HostFrom(ctx).Call(ctx, call.Authority, listWorkers, struct{}{}, &listed); err != nil && len(choices) == 0 {
-			return nil, err
-		}
-	}
+	err := gateway.Call(ctx, as, listWorkers, struct{}{}, &listed)
 	for _, e := range listed.Environments {
 		if e.Status == "available" && e.Worker.Desktop {
 			choices = append(choices, choice{sourceName{"environment", e.ID}, e.ID + " (" + e.Worker.ProfileID + ")"})
 		}
 	}
-	return map[string][]choice{"sources": choices}, nil
+	return choices, err
 }

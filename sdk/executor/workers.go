@@ -15,10 +15,24 @@ import (
 type Workers interface {
 	// Run is a [RunFunc] whose plans always have a Worker.
 	Run(context.Context, *Plan, Console) (exitCode int, err error)
-	// ReadFile returns an ordinary file of at most limit bytes, for the gate to bind an approval to.
-	ReadFile(ctx context.Context, worker, path string, limit int64) ([]byte, error)
-	// Open connects to a service, "sftp" or "desktop", for a plugin that the gateway has found entitled.
-	Open(ctx context.Context, worker, service string) (Door, error)
+	// ReadFile returns an ordinary file for the gate to bind an approval to.
+	ReadFile(context.Context, *ReadFileRequest) ([]byte, error)
+	// Open connects to a service, for a plugin that the gateway has found entitled.
+	Open(context.Context, *OpenRequest) (Door, error)
+}
+
+// ReadFileRequest names a file on a worker.
+type ReadFileRequest struct {
+	Worker, Path string
+	// Limit is in bytes. A longer file is an error.
+	Limit int64
+}
+
+// OpenRequest names a stream from a worker.
+type OpenRequest struct {
+	Worker string `json:"worker"`
+	// Service is "sftp" or "desktop". Refuse one that you do not know.
+	Service string `json:"service"`
 }
 
 // Door leads to one stream. Connect to the Unix socket and send the ticket, and what follows in
@@ -47,7 +61,7 @@ func (s *service) ReadWorkerFile(ctx context.Context, req *pluginv1.ReadWorkerFi
 	if err != nil {
 		return nil, err
 	}
-	content, err := workers.ReadFile(ctx, req.GetWorker(), req.GetPath(), req.GetLimit())
+	content, err := workers.ReadFile(ctx, &ReadFileRequest{Worker: req.GetWorker(), Path: req.GetPath(), Limit: req.GetLimit()})
 	return &pluginv1.ReadWorkerFileResponse{Content: content}, err
 }
 
@@ -56,6 +70,6 @@ func (s *service) OpenWorker(ctx context.Context, req *pluginv1.OpenWorkerReques
 	if err != nil {
 		return nil, err
 	}
-	door, err := workers.Open(ctx, req.GetWorker(), req.GetService())
+	door, err := workers.Open(ctx, &OpenRequest{Worker: req.GetWorker(), Service: req.GetService()})
 	return &pluginv1.OpenWorkerResponse{Socket: door.Socket, Ticket: door.Ticket, Password: door.Password}, err
 }

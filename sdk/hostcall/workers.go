@@ -10,25 +10,31 @@ import (
 // OpenWorker returns the way to one stream from a cloud worker. The service "sftp" takes the
 // authority of a call that is under way on that worker. The service "desktop" takes an operator's,
 // and cloudWorkers.desktop.
-const OpenWorker Method[WorkerService, executor.Door] = "workers.open"
+const OpenWorker Method[executor.OpenRequest, executor.Door] = "workers.open"
 
 // These are only for the plugin that keeps the workers, by providing executor.NewWorkers.
 const (
 	// ReadWorkers returns the profiles and the attachments in force.
 	ReadWorkers Method[None, Workers] = "workers.read"
-	// AttachWorker moves a session that is between turns, and returns its full key. It takes an
-	// operator's authority, and lasts through restarts.
-	AttachWorker Method[Attachment, string] = "workers.attach"
+	// AttachWorker moves a session that is between turns, and returns the attachment with its full
+	// key. It takes an operator's authority, and lasts through restarts.
+	AttachWorker Method[Attachment, Attachment] = "workers.attach"
 	// CreateMachine, DestroyMachine and ListMachines call the provider that a profile names.
 	CreateMachine  Method[MachineRequest, worker.Machine] = "workers.machine.create"
 	DestroyMachine Method[MachineRequest, None]           = "workers.machine.destroy"
-	ListMachines   Method[MachineRequest, []string]       = "workers.machine.list"
+	ListMachines   Method[MachineRequest, Machines]       = "workers.machine.list"
+	// RedactOutput masks the secrets in what a worker printed, before it is stored or shown.
+	RedactOutput Method[Output, Output] = "workers.redact"
 )
 
-// WorkerService names a stream.
-type WorkerService struct {
-	Worker  string `json:"worker"`
-	Service string `json:"service"`
+// Output is text that came from a worker.
+type Output struct {
+	Text string `json:"text"`
+}
+
+// Machines is what a provider lists.
+type Machines struct {
+	IDs []string `json:"ids"`
 }
 
 // Workers is what the gateway knows of cloud workers.
@@ -36,6 +42,8 @@ type Workers struct {
 	Profiles map[string]WorkerProfile `json:"profiles"`
 	// Attached gives the worker's id for each attached session's key.
 	Attached map[string]string `json:"attached"`
+	// Desktop is cloudWorkers.desktop. While it is off, no desktop's stream may stay open.
+	Desktop bool `json:"desktop,omitempty"`
 }
 
 // WorkerProfile is an entry of cloudWorkers.profiles, with its secrets resolved.

@@ -32,7 +32,7 @@ type Provider interface {
 // which the gateway has no record are found too.
 type Lister interface {
 	// List returns their workers' ids.
-	List(context.Context, Profile) ([]string, error)
+	List(context.Context, *ListRequest) ([]string, error)
 }
 
 // Profile is an entry of cloudWorkers.profiles.
@@ -75,6 +75,11 @@ type DestroyRequest struct {
 	ID      string
 	// Machine is zero if Create's answer was never recorded.
 	Machine Machine
+}
+
+// ListRequest asks which machines exist.
+type ListRequest struct {
+	Profile Profile
 }
 
 // New provides the workers of the profiles whose provider is id.
@@ -126,7 +131,7 @@ func (s *service) ListWorkers(ctx context.Context, req *pluginv1.ListWorkersRequ
 	provider, profile, err := s.find(req.GetProfile())
 	var ids []string
 	if lister, ok := provider.(Lister); ok {
-		ids, err = lister.List(ctx, profile)
+		ids, err = lister.List(ctx, &ListRequest{Profile: profile})
 	}
 	return &pluginv1.ListWorkersResponse{Ids: wire.Map(ids, wire.Text)}, err
 }

@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +16,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/coder/websocket"
 
 	"github.com/chela/chela/sdk/client"
 	"github.com/chela/chela/tools/sshdtest"
@@ -94,6 +99,9 @@ func TestWorkerRunsASessionAndNothingFallsBack(t *testing.T) {
 	w := h.attachNew()
 	there := func(name string) string { return filepath.Join(w.Worker.Workdir, name) }
 	wantText(t, h.runCommand(whereAmI+"; pwd; cat from-setup"), h.onWorker(), filepath.Join(h.sshd.Home, "chela-workers", w.ID), "made")
+	h.ask("/new")
+	_, invoked := h.invoke("read", `{"path": "from-setup"}`)
+	wantText(t, invoked, "made")
 	wantText(t, h.chela("workers", "list"), w.ID, "attached", "agent:main:main")
 	wantText(t, h.chela("policy", "explain", "exec", "ls"), "on worker "+w.ID)
 
@@ -120,7 +128,8 @@ func TestWorkerRunsASessionAndNothingFallsBack(t *testing.T) {
 	wantText(t, h.useTool("process", map[string]any{"action": "write", "sessionId": hostJob, "data": "true\n"}), "the job is not")
 	h.useTool("sessions_spawn", map[string]any{"task": "exec " + whereAmI + " >from-subagent"})
 	eventually(t, "the subagent's command has run", func() bool { return strings.Contains(contentOf(there("from-subagent")), h.onWorker()) })
-	h.chela("config", "set", "tools.sandbox.tools.alsoAllow", `["cron"]`)
+	h.chela("config", "set", "tools.sandbox.tools.alsoAllow", `["cron", "memory_get"]`)
+	wantText(t, h.useTool("memory_get", map[string]any{"path": "MEMORY.md"}), "cannot see the host's memory files")
 	wantText(t, h.useTool("cron", map[string]any{
 		"action": "add", "name": "later", "at": "2h", "sessionTarget": "isolated", "message": "\nexec " + whereAmI + " >from-cron",
 	}), "next at")
@@ -311,18 +320,69 @@ func TestWorkerDesktopInABrowser(t *testing.T) {
 	})
 }
 
+func TestWorkerOutlivesARestoreAndItsProfile(t *testing.T) {
+	t.Parallel()
+	h := startWorkerHome(t, "", "")
+	archive := filepath.Join(h.Dir, "before.tar.gz")
+	h.chela("backup", "create", "--output", archive)
+	w := h.attachNew()
+	h.stop()
+	h.chela("restore", "--yes", archive)
+	h.start()
+	wantText(t, h.runCommand(whereAmI), h.onWorker())
+
+	h.chela("config", "unset", "cloudWorkers")
+	wantText(t, h.chela("workers", "list"), w.ID, "its profile has left the config")
+	eventually(t, "the gateway warns of it unasked", func() bool { return strings.Contains(h.Log(), "machine is still running") })
+}
+
 func TestWorkerWithASecretKeyAndItsOwnVNCServer(t *testing.T) {
 	t.Parallel()
+	const token = "for-cloning-the-repository"
 	vnc, s, h := startVNC(t), sshdtest.Start(t), newHome(t)
-	h.Env = []string{"WORKER_LOGIN=" + contentOf(s.IdentityFile)}
-	h.configure(fmt.Sprintf(`cloudWorkers: {desktop: true, profiles: {box: {provider: "static-ssh", settings: {host: "127.0.0.1", port: %d, user: %q, hostKey: %q,
+	h.Env = []string{"WORKER_LOGIN=" + contentOf(s.IdentityFile), "CLONE_TOKEN=" + token}
+	h.configure(fmt.Sprintf(`desktop: {host: {enabled: true, port: %[4]d, passwordFile: %[6]q}}, cloudWorkers: {desktop: true, profiles: {box: {provider: "static-ssh", settings: {host: "127.0.0.1", port: %[1]d, user: %q, hostKey: %q,
 		keyRef: {source: "env", provider: "default", id: "WORKER_LOGIN"}, desktop: true, desktopPort: %d, desktopPassword: %q}}}}`,
-		s.Port, s.User, s.HostKey, vnc.port, vncPassword))
+		s.Port, s.User, s.HostKey, vnc.port, vncPassword, vnc.passwordFile))
 	h.start()
 	source := map[string]string{"kind": "environment", "environmentId": h.worker("create", "box").ID}
-	var seen struct{ WSPath, Auth string }
-	if err := h.dial().Call(t.Context(), "desktop.observe", map[string]any{"source": source}, &seen); err != nil || seen.WSPath == "" || seen.Auth != "" {
-		t.Fatalf("the gateway did not sign in to the desktop: %+v, %v", seen, err)
+	operator := h.dial()
+	observe := func(source map[string]string) (wsPath string) {
+		var seen struct{ WSPath, Auth string }
+		if err := operator.Call(t.Context(), "desktop.observe", map[string]any{"source": source}, &seen); err != nil || seen.WSPath == "" || seen.Auth != "" {
+			t.Fatalf("the gateway did not sign in to the desktop: %+v, %v", seen, err)
+		}
+		return seen.WSPath
 	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	// watch sends a client's whole side of the RFB handshake.
+	watch := func(source map[string]string) *websocket.Conn {
+		socket, _, err := websocket.Dial(ctx, h.URL+observe(source), nil) //nolint:bodyclose // Dial closes it
+		noError(t, err)
+		t.Cleanup(func() { _ = socket.CloseNow() })
+		noError(t, socket.Write(ctx, websocket.MessageBinary, []byte("RFB 003.008\n\x01\x01")))
+		return socket
+	}
+	far, near := watch(source), watch(map[string]string{"kind": "host"})
+	wantText(t, h.chela("gateway", "call", "desktop.sources"), "This host", source["environmentId"])
+	h.chela("labs", "off", "cloud-worker-desktop")
+	var err error
+	for err == nil {
+		_, _, err = far.Read(ctx)
+	}
+	wantText(t, err.Error(), "workers' desktops were turned off")
+	if offered := h.chela("gateway", "call", "desktop.sources"); strings.Contains(offered, source["environmentId"]) {
+		t.Errorf("its desktop is still offered: %s", offered)
+	}
+	// The host's viewer still gets the 100 by 100 pixels that it asks for.
+	noError(t, near.Write(ctx, websocket.MessageBinary, []byte{3, 0, 0, 0, 0, 0, 0, 100, 0, 100}))
+	_, err = io.CopyN(io.Discard, websocket.NetConn(ctx, near, websocket.MessageBinary), 100*100)
+	noError(t, err)
+
+	h.chela("config", "set", "cloudWorkers.profiles.box.settings.setup", `"echo cannot use ${CLONE_TOKEN}; false"`)
+	out, _ := h.try("workers", "create", "box")
+	wantText(t, out, "setup failed: cannot use")
+	h.wantNowhere(token)
 	h.wantNowhere(strings.Split(contentOf(s.IdentityFile), "\n")[3])
 }

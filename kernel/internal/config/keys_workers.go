@@ -46,7 +46,6 @@ func (l *loader) resolveWorkers(s *Snapshot) {
 			}
 		}
 	}
-	l.hand(s, "desktop", "desktop", map[string]any{
-		"host": s.Desktop.Host, "workers": s.CloudWorkers.Desktop, "offered": s.Desktop.Host.Enabled || s.CloudWorkers.Desktop,
-	})
+	// The plugin is not handed the workers' flag itself, since a change would restart it under the host's desktop.
+	l.hand(s, "desktop", "desktop", map[string]any{"host": s.Desktop.Host, "offered": s.Desktop.Host.Enabled || s.CloudWorkers.Desktop})
 }

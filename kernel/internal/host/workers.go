@@ -24,6 +24,9 @@ func (m *Methods) handleWorkers() {
 	handle(m, hostcall.OpenWorker, m.openWorker)
 	handleForKeeper(m, hostcall.ReadWorkers, m.readWorkers)
 	handleForKeeper(m, hostcall.AttachWorker, m.attachWorker)
+	handleForKeeper(m, hostcall.RedactOutput, func(_ context.Context, _ caller, o hostcall.Output) (hostcall.Output, error) {
+		return hostcall.Output{Text: m.Gate.Redactor.Current().String(o.Text)}, nil
+	})
 	handleForProvider(m, hostcall.CreateMachine, createMachine)
 	handleForProvider(m, hostcall.DestroyMachine, destroyMachine)
 	handleForProvider(m, hostcall.ListMachines, listMachines)
@@ -61,7 +64,7 @@ func handleForKeeper[Params, Result any](m *Methods, name hostcall.Method[Params
 }
 
 func (m *Methods) readWorkers(_ context.Context, c caller, _ hostcall.None) (hostcall.Workers, error) {
-	all := hostcall.Workers{Profiles: map[string]hostcall.WorkerProfile{}, Attached: map[string]string{}}
+	all := hostcall.Workers{Profiles: map[string]hostcall.WorkerProfile{}, Attached: map[string]string{}, Desktop: c.snap.CloudWorkers.Desktop}
 	for id, p := range c.snap.CloudWorkers.Profiles {
 		all.Profiles[id] = hostcall.WorkerProfile{
 			Provider: p.Provider, Available: m.provider(p.Provider) != nil, MaxWorkers: p.MaxWorkers, SuspendAfterMs: p.Idle.Milliseconds(), Settings: p.Settings,
@@ -74,28 +77,28 @@ func (m *Methods) readWorkers(_ context.Context, c caller, _ hostcall.None) (hos
 }
 
 // attachWorker holds the session's slot, since a harness decides where its own commands run as a turn begins.
-func (m *Methods) attachWorker(ctx context.Context, c caller, a hostcall.Attachment) (string, error) {
+func (m *Methods) attachWorker(ctx context.Context, c caller, a hostcall.Attachment) (hostcall.Attachment, error) {
 	if !c.Sender.Operator || c.AgentID != "" {
-		return "", errors.New("only the operator can move a session")
+		return a, errors.New("only the operator can move a session")
 	}
 	key := a.SessionKey
 	// A session can be detached even after its agent has left the config.
 	if _, attached := c.snap.Attached[key]; !attached {
 		var err error
 		if _, key, err = session.Resolve(c.snap, a.AgentID, key); err != nil {
-			return "", err
+			return a, err
 		}
 	}
 	if m.Sessions.Queued(key) > 0 {
-		return "", fmt.Errorf("session %s is in a turn; wait for its end, or stop it", key)
+		return a, fmt.Errorf("session %s is in a turn; wait for its end, or stop it", key)
 	}
 	slot, err := m.Sessions.Reserve(ctx, key)
 	if err != nil {
-		return "", err
+		return a, err
 	}
 	defer slot.Release()
 	if err := slot.Wait(); err != nil {
-		return "", err
+		return a, err
 	}
 	m.attaching.Lock()
 	defer m.attaching.Unlock()
@@ -104,25 +107,26 @@ func (m *Methods) attachWorker(ctx context.Context, c caller, a hostcall.Attachm
 	if a.Worker != "" {
 		attached[key] = identity.Worker{ID: a.Worker, Dir: a.Dir, Sealed: a.Sealed}
 	} else if attached[key].ID == "" {
-		return "", fmt.Errorf("session %s is not attached to a worker; see `chela workers list`", key)
+		return a, fmt.Errorf("session %s is not attached to a worker; see `chela workers list`", key)
 	} else {
 		delete(attached, key)
 	}
 	if err := sandbox.SaveAttached(m.Paths, attached); err != nil {
-		return "", err
+		return a, err
 	}
 	m.Log.Info("moved a session", "session", key, "worker", a.Worker)
-	return key, m.Reapply()
+	a.SessionKey = key
+	return a, m.Reapply()
 }
 
-func (m *Methods) openWorker(ctx context.Context, c caller, q hostcall.WorkerService) (none executor.Door, _ error) {
+func (m *Methods) openWorker(ctx context.Context, c caller, q executor.OpenRequest) (none executor.Door, _ error) {
 	keeper := m.keeper()
 	switch {
 	case q.Service == "sftp" && c.callID != "" && q.Worker == c.Limits.Worker.ID:
 	case q.Service != "desktop" || !c.Sender.Operator || c.AgentID != "":
 		return none, fmt.Errorf("this call has no right to %.40q on worker %.80q", q.Service, q.Worker)
 	case !c.snap.CloudWorkers.Desktop:
-		return none, errors.New("cloudWorkers.desktop is off")
+		return none, errors.New("cloud workers' desktops are off; turn them on with `chela labs on cloud-worker-desktop`")
 	}
 	if keeper == nil {
 		return none, fmt.Errorf("worker %s is out of reach: no enabled plugin keeps the workers; see `chela plugins list`", q.Worker)
@@ -169,9 +173,9 @@ func destroyMachine(ctx context.Context, p provision) (hostcall.None, error) {
 	return hostcall.None{}, err
 }
 
-func listMachines(ctx context.Context, p provision) ([]string, error) {
+func listMachines(ctx context.Context, p provision) (hostcall.Machines, error) {
 	reply, err := p.client.ListWorkers(ctx, &pluginv1.ListWorkersRequest{Profile: p.profile})
-	return reply.GetIds(), err
+	return hostcall.Machines{IDs: reply.GetIds()}, err
 }
 
 func machineMessage(m *worker.Machine) *pluginv1.Machine {

@@ -10,12 +10,13 @@ import (
 	"net"
 
 	"github.com/chela/chela/sdk"
+	"github.com/chela/chela/sdk/executor"
 	"github.com/chela/chela/sdk/hostcall"
 )
 
 // Open connects to a service on a worker, and returns the password that it takes, if any.
 func Open(ctx context.Context, as sdk.Authority, worker, service string) (_ net.Conn, password string, _ error) {
-	door, err := hostcall.OpenWorker.Call(ctx, as, hostcall.WorkerService{Worker: worker, Service: service})
+	door, err := hostcall.OpenWorker.Call(ctx, as, executor.OpenRequest{Worker: worker, Service: service})
 	if err != nil {
 		return nil, "", err
 	}

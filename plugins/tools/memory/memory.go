@@ -40,6 +40,9 @@ func Plugin() sdk.Plugin {
 }
 
 func openWorkspace(call *tool.Call) (*os.Root, error) {
+	if call.Files != nil && call.Files.Worker != "" {
+		return nil, errors.New("this session is on worker " + call.Files.Worker + ", and cannot see the host's memory files")
+	}
 	workspace, _ := os.Stat(call.Run.Workspace)
 	if call.Files == nil || !slices.ContainsFunc(call.Files.Mounts, func(m tool.Mount) bool {
 		mounted, err := os.Stat(m.HostPath)

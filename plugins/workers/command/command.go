@@ -118,8 +118,8 @@ func (p *provider) Destroy(ctx context.Context, req *worker.DestroyRequest) erro
 	return err
 }
 
-func (p *provider) List(ctx context.Context, profile worker.Profile) ([]string, error) {
-	s, err := settingsOf(profile)
+func (p *provider) List(ctx context.Context, req *worker.ListRequest) ([]string, error) {
+	s, err := settingsOf(req.Profile)
 	if err != nil || len(s.List) == 0 {
 		return nil, err
 	}

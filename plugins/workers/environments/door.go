@@ -18,11 +18,11 @@ import (
 const doorPatience = 30 * time.Second
 
 // Open connects to the service first, so that its caller learns what is wrong in words.
-func (k *keeper) Open(ctx context.Context, worker, service string) (door executor.Door, err error) {
+func (k *keeper) Open(ctx context.Context, req *executor.OpenRequest) (door executor.Door, err error) {
 	// The stream outlives the call, unless the call is given up.
 	life, end := context.WithCancel(k.life)
 	defer context.AfterFunc(ctx, end)()
-	l, err := k.use(life, worker)
+	l, err := k.use(life, req.Worker)
 	if err != nil {
 		end()
 		return door, err
@@ -34,13 +34,17 @@ func (k *keeper) Open(ctx context.Context, worker, service string) (door executo
 		end()
 	}
 	var stream io.ReadWriteCloser
-	switch service {
+	switch req.Service {
 	case "sftp":
-		stream, err = l.openSubsystem(service)
+		stream, err = l.openSubsystem("sftp")
 	case "desktop":
 		stream, door.Password, err = k.openDesktop(l)
+		k.tasks.Go(func() {
+			defer end()
+			awaitDesktopsOff(l.ctx)
+		})
 	default:
-		err = fmt.Errorf("a worker has no service %.40q", service)
+		err = fmt.Errorf("a worker has no service %.40q", req.Service)
 	}
 	if err != nil {
 		finish()
@@ -61,6 +65,20 @@ func (k *keeper) Open(ctx context.Context, worker, service string) (door executo
 		}
 	}()
 	return door, nil
+}
+
+// awaitDesktopsOff returns once ctx has ended, or cloudWorkers.desktop is not known to be on.
+func awaitDesktopsOff(ctx context.Context) {
+	for tick := time.Tick(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			if all, err := readWorkers(ctx); err != nil || !all.Desktop {
+				return
+			}
+		}
+	}
 }
 
 func (l *lease) openSubsystem(name string) (io.ReadWriteCloser, error) {

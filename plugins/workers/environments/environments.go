@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/executor"
@@ -34,15 +35,18 @@ type keeper struct {
 	mu sync.Mutex
 	// workers is oldest first.
 	workers []*instance
+	// firstRetry is the pause after a provider's first failure to remove a machine.
+	firstRetry time.Duration
 }
 
 // Plugin returns the plugin.
-func Plugin() sdk.Plugin {
-	k := new(keeper)
+func Plugin() sdk.Plugin { return (&keeper{firstRetry: time.Minute}).plugin() }
+
+func (k *keeper) plugin() sdk.Plugin {
 	return sdk.Plugin{
 		ID: "environments", Version: "0.1.0", Description: "Keeps cloud workers, and runs attached sessions' commands on them",
 		Permissions: sdk.Permissions{ConnectAny: true, Read: []string{"/"}, Methods: []string{
-			string(hostcall.ReadWorkers), string(hostcall.AttachWorker),
+			string(hostcall.ReadWorkers), string(hostcall.AttachWorker), string(hostcall.RedactOutput),
 			string(hostcall.CreateMachine), string(hostcall.DestroyMachine), string(hostcall.ListMachines),
 		}},
 		Provides: []sdk.Capability{
@@ -57,7 +61,7 @@ func Plugin() sdk.Plugin {
 			sdk.OnDemand(""),
 		},
 		Init:       k.open,
-		Background: k.watchIdle,
+		Background: k.watch,
 		Close:      k.close,
 	}
 }

@@ -2,6 +2,8 @@ package environments
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"encoding/json"
 	"errors"
 	"os"
@@ -10,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/executor"
@@ -32,11 +36,14 @@ type rig struct {
 	removed     atomic.Int32
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T) *rig { return newRigRetrying(t, time.Hour) }
+
+func newRigRetrying(t *testing.T, firstRetry time.Duration) *rig {
 	r := &rig{t: t, sshd: sshdtest.Start(t)}
 	r.machine = worker.Machine{Host: "127.0.0.1", Port: r.sshd.Port, User: r.sshd.User, HostKey: r.sshd.HostKey, Running: true}
 	r.settings = map[string]any{"identityFile": r.sshd.IdentityFile}
-	r.Host = plugintest.Start(t, Plugin(),
+	r.Host = plugintest.Start(t, (&keeper{firstRetry: firstRetry}).plugin(),
+		plugintest.StubMethod(hostcall.RedactOutput, func(_ context.Context, _ sdk.Authority, o hostcall.Output) (hostcall.Output, error) { return o, nil }),
 		plugintest.StubMethod(hostcall.ReadWorkers, func(context.Context, sdk.Authority, hostcall.None) (hostcall.Workers, error) {
 			settings, err := json.Marshal(r.settings)
 			return hostcall.Workers{Profiles: map[string]hostcall.WorkerProfile{"test": {Provider: "stub", Available: true, MaxWorkers: 2, Settings: settings}}}, err
@@ -68,8 +75,12 @@ func (r *rig) call(name string, params any) (s summary) {
 // settle calls a method, and returns the worker once it is neither starting nor stopping.
 func (r *rig) settle(name string, params any) summary {
 	r.t.Helper()
-	s := r.call(name, params)
-	for tick, limit := time.Tick(10*time.Millisecond), time.After(2*time.Minute); s.Status == "starting" || s.Status == "stopping"; {
+	return r.await(r.call(name, params), func(s summary) bool { return s.Status != "starting" && s.Status != "stopping" })
+}
+
+func (r *rig) await(s summary, done func(summary) bool) summary {
+	r.t.Helper()
+	for tick, limit := time.Tick(10*time.Millisecond), time.After(2*time.Minute); !done(s); {
 		select {
 		case <-tick:
 			s = r.call("status", statusParams{ID: s.ID})
@@ -146,6 +157,11 @@ func TestWorkerThatCannotBeMadeIsRemoved(t *testing.T) {
 		"its host key is SHA256:": func(r *rig) {
 			r.machine.HostKey, r.machine.Running = sshdtest.NewKey(r.t, filepath.Join(r.t.TempDir(), "key")), false
 		},
+		`of the kinds ["ssh-ed25519"]`: func(r *rig) {
+			private, _ := ecdsa.GenerateKey(elliptic.P256(), nil)
+			key, _ := ssh.NewPublicKey(&private.PublicKey)
+			r.machine.HostKey, r.machine.Running = string(ssh.MarshalAuthorizedKey(key)), false
+		},
 		"must give the machine's":      func(r *rig) { r.machine.HostKey = "" },
 		"hostKey must be a public key": func(r *rig) { r.machine.HostKey = "SHA256:abc" },
 		"did not let":                  func(r *rig) { delete(r.settings, "identityFile") },
@@ -185,5 +201,19 @@ func TestWorkerLifecycle(t *testing.T) {
 	r.want(r.settle("destroy", destroyParams{ID: first.ID}), destroyed, "")
 	if r.removed.Load() != 1 {
 		t.Errorf("%d machines were removed", r.removed.Load())
+	}
+}
+
+func TestWorkerThatCouldNotBeRemovedIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	r := newRigRetrying(t, time.Millisecond)
+	r.settings["setup"] = "echo broken; false"
+	r.stuck.Store(true)
+	s := r.settle("create", createParams{Profile: "test"})
+	r.want(s, orphaned, "the cloud is down; the gateway keeps trying")
+	r.stuck.Store(false)
+	s = r.await(s, func(s summary) bool { return s.Worker.State == destroyed })
+	if s.Worker.Reason != "settings.setup failed: broken" || r.removed.Load() != 1 {
+		t.Errorf("got %+v, with %d machines removed", s.Worker, r.removed.Load())
 	}
 }

@@ -14,8 +14,14 @@ import (
 	"github.com/chela/chela/sdk/hostcall"
 )
 
-// providerPatience ends a call to a provider that has no limit of its own.
-const providerPatience = time.Hour
+const (
+	// providerPatience ends a call to a provider that has no limit of its own.
+	providerPatience = time.Hour
+	maxRetryPause    = time.Hour
+
+	unremovedNote = "its machine could not be removed: "
+	strandedNote  = "its profile has left the config, so suspendAfter does not end it; put the profile back to destroy it"
+)
 
 // beginLocked abandons the worker's creation or teardown, and starts another once that has ended.
 func (k *keeper) beginLocked(w *instance, work func(context.Context)) {
@@ -54,8 +60,17 @@ func (k *keeper) provision(ctx context.Context, w *instance, s settings) {
 	case ctx.Err() != nil, errors.Is(err, sdk.ErrCutOff):
 		// A teardown has taken over, or the gateway has gone and the next process finds an orphan.
 	default:
-		k.tearDown(ctx, w, failed, err.Error(), false)
+		k.tearDown(ctx, w, failed, redacted(ctx, err), false)
 	}
+}
+
+// redacted words a failure for the record. A setup's output can quote the secrets in its text.
+func redacted(ctx context.Context, failure error) string {
+	masked, err := hostcall.RedactOutput.Call(ctx, "", hostcall.Output{Text: failure.Error()})
+	if err != nil {
+		return "it could not be made"
+	}
+	return masked.Text
 }
 
 func (k *keeper) makeMachine(ctx context.Context, w *instance) error {
@@ -94,7 +109,7 @@ func (k *keeper) retireLocked(w *instance, reason string, force bool) error {
 }
 
 // tearDown ends what runs on the worker and has its machine removed. If that fails the worker is
-// an orphan, unless it is forced to its end.
+// an orphan that is tried again, unless it is forced to its end.
 func (k *keeper) tearDown(ctx context.Context, w *instance, end state, reason string, force bool) {
 	w.drain(fmt.Errorf("worker %s was destroyed", w.ID))
 	w.leases.Wait()
@@ -107,12 +122,17 @@ func (k *keeper) tearDown(ctx context.Context, w *instance, end state, reason st
 	if err := removeMachine(ctx, k.read(w)); errors.Is(err, sdk.ErrCutOff) {
 		return // The gateway has gone, and the next process takes this up again.
 	} else if err != nil {
-		reason = strings.TrimPrefix(reason+"; its machine could not be removed: "+err.Error(), "; ")
+		reason = strings.TrimPrefix(reason+"; "+unremovedNote+err.Error(), "; ")
 		if !force {
 			end = orphaned
 		}
 	}
-	switch err := k.update(ctx, w, func(r *record) { r.State, r.Reason = end, reason }); {
+	err := k.update(ctx, w, func(r *record) {
+		r.State, r.Reason, r.Unremoved = end, reason, end == orphaned
+		w.retryPause = min(max(2*w.retryPause, k.firstRetry), maxRetryPause)
+		w.retryAt = time.Now().Add(w.retryPause)
+	})
+	switch {
 	case ctx.Err() != nil:
 	case err != nil:
 		k.host.Log().Error("a worker has ended", "worker", w.ID, "error", err)
@@ -137,24 +157,29 @@ func removeMachine(ctx context.Context, r record) error {
 	return err
 }
 
-// watchIdle destroys each worker that nothing has used for its profile's suspendAfter.
-func (k *keeper) watchIdle(ctx context.Context) error {
+// watch destroys idle workers, and the machines that a teardown could not remove.
+func (k *keeper) watch(ctx context.Context) error {
 	for tick := time.Tick(time.Second); ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-tick:
-			k.retireIdle(ctx)
+			k.retireDue(ctx)
 		}
 	}
 }
 
-func (k *keeper) retireIdle(ctx context.Context) {
-	unused := func(w *instance) bool { return w.State == ready && w.users == 0 }
+func (w *instance) unusedLocked() bool { return w.State == ready && w.users == 0 }
+
+func (w *instance) retryDueLocked() bool {
+	return w.State == orphaned && w.Unremoved && time.Now().After(w.retryAt)
+}
+
+func (k *keeper) retireDue(ctx context.Context) {
 	k.mu.Lock()
-	anyUnused := slices.ContainsFunc(k.workers, unused)
+	anyDue := slices.ContainsFunc(k.workers, func(w *instance) bool { return w.unusedLocked() || w.retryDueLocked() })
 	k.mu.Unlock()
-	if !anyUnused {
+	if !anyDue {
 		return
 	}
 	all, err := readWorkers(ctx)
@@ -164,11 +189,24 @@ func (k *keeper) retireIdle(ctx context.Context) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, w := range slices.Clone(k.workers) {
-		limit := time.Duration(all.Profiles[w.Profile].SuspendAfterMs) * time.Millisecond
-		if unused(w) && limit > 0 && time.Since(w.usedAt) >= limit {
-			if err := k.retireLocked(w, "it was idle for "+limit.String(), false); err != nil {
-				k.host.Log().Error("cannot destroy an idle worker", "worker", w.ID, "error", err)
-			}
+		profile, known := all.Profiles[w.Profile]
+		stranded := w.State == ready && !known
+		if stranded && !w.stranded {
+			k.host.Log().Warn("a worker's machine is still running", "worker", w.ID, "reason", strandedNote)
+		}
+		w.stranded = stranded
+		var reason string
+		switch limit := time.Duration(profile.SuspendAfterMs) * time.Millisecond; {
+		case w.retryDueLocked():
+			reason, _, _ = strings.Cut(w.Reason, unremovedNote)
+			reason = strings.TrimSuffix(reason, "; ")
+		case w.unusedLocked() && limit > 0 && time.Since(w.usedAt) >= limit:
+			reason = "it was idle for " + limit.String()
+		default:
+			continue
+		}
+		if err := k.retireLocked(w, reason, false); err != nil {
+			k.host.Log().Error("cannot destroy a worker", "worker", w.ID, "error", err)
 		}
 	}
 }

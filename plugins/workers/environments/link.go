@@ -87,7 +87,7 @@ func (r record) clientConfig(s settings) (*ssh.ClientConfig, error) {
 		User: r.Machine.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(append(keys, r.ownKey())...)}, HostKeyAlgorithms: []string{want.Type()},
 		HostKeyCallback: func(host string, remote net.Addr, got ssh.PublicKey) error {
 			if ssh.FixedHostKey(want)(host, remote, got) != nil {
-				return permanent{fmt.Errorf("its host key is %s, and not %s as it should be", ssh.FingerprintSHA256(got), ssh.FingerprintSHA256(want))}
+				return r.wrongHostKey("its host key is " + ssh.FingerprintSHA256(got) + ", and hostKey is " + ssh.FingerprintSHA256(want))
 			}
 			return nil
 		},
@@ -96,6 +96,11 @@ func (r record) clientConfig(s settings) (*ssh.ClientConfig, error) {
 		config.HostKeyAlgorithms = []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
 	}
 	return config, err
+}
+
+// wrongHostKey is final, since a worker keeps the hostKey that it was made with.
+func (r record) wrongHostKey(how string) error {
+	return permanent{fmt.Errorf("%s may be another machine: %s; read the machine's real key from its console, correct hostKey, and create a new worker", r.address(), how)}
 }
 
 // dial signs in with the key that the profile has now, so that a key can be replaced.
@@ -123,9 +128,15 @@ func (k *keeper) dial(ctx context.Context, w *instance) (*link, error) {
 	}
 	inTime := context.AfterFunc(ctx, func() { conn.Close() })
 	secured, channels, requests, err := ssh.NewClientConn(conn, r.address(), config)
+	var refusal permanent
+	var mismatch *ssh.AlgorithmNegotiationError
 	switch {
 	case !inTime():
 		return nil, context.Cause(ctx)
+	case errors.As(err, &refusal):
+		return nil, refusal
+	case errors.As(err, &mismatch) && mismatch.What == "host key":
+		return nil, r.wrongHostKey(fmt.Sprintf("its host keys are of the kinds %q, and hostKey is not", mismatch.RequestedAlgorithms))
 	case err != nil && strings.Contains(err.Error(), "unable to authenticate"):
 		return nil, fmt.Errorf("%s did not let %q in; check the user, and the profile's identityFile or keyRef", r.address(), config.User)
 	case err != nil:

@@ -69,7 +69,9 @@ func (w *instance) summaryLocked(all hostcall.Workers) summary {
 	case draining, destroying:
 		s.Status = "stopping"
 	case failed, orphaned:
-		s.Status = "error"
+		if s.Status = "error"; w.Unremoved {
+			s.Worker.Reason += "; the gateway keeps trying"
+		}
 	case destroyed:
 		s.Status = "unavailable"
 	case ready:
@@ -77,6 +79,9 @@ func (w *instance) summaryLocked(all hostcall.Workers) summary {
 			s.Worker.State = "attached"
 		} else if w.HadSessions {
 			s.Worker.State = "idle"
+		}
+		if _, known := all.Profiles[w.Profile]; !known {
+			s.Worker.Reason = strandedNote
 		}
 		if w.users == 0 {
 			s.Worker.IdleMs = time.Since(w.usedAt).Milliseconds()
@@ -252,17 +257,17 @@ func (k *keeper) attach(ctx context.Context, call *method.Call, p attachParams) 
 	if err != nil {
 		return moved{}, err
 	}
-	key, err := hostcall.AttachWorker.Call(ctx, call.Authority, attachment)
+	attachment, err = hostcall.AttachWorker.Call(ctx, call.Authority, attachment)
 	if err != nil {
 		return moved{}, err
 	}
 	_ = k.update(k.life, found, func(r *record) { r.HadSessions = true }) // It only chooses a word in the list.
-	return moved{key, p.ID}, nil
+	return moved{attachment.SessionKey, p.ID}, nil
 }
 
 func (k *keeper) detach(ctx context.Context, call *method.Call, p attachParams) (moved, error) {
-	key, err := hostcall.AttachWorker.Call(ctx, call.Authority, hostcall.Attachment{AgentID: p.AgentID, SessionKey: p.SessionKey})
-	return moved{SessionKey: key}, err
+	done, err := hostcall.AttachWorker.Call(ctx, call.Authority, hostcall.Attachment{AgentID: p.AgentID, SessionKey: p.SessionKey})
+	return moved{SessionKey: done.SessionKey}, err
 }
 
 // sweep asks each provider for its machines, and records as orphans those that should not exist.
@@ -292,12 +297,13 @@ func (k *keeper) sweepProfile(ctx context.Context, profile, provider string) err
 	k.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, providerPatience)
 	defer cancel()
-	ids, err := hostcall.ListMachines.Call(ctx, "", hostcall.MachineRequest{Profile: profile})
+	machines, err := hostcall.ListMachines.Call(ctx, "", hostcall.MachineRequest{Profile: profile})
 	if err != nil {
 		return err
 	}
 	// The account may hold machines that are no gateway's.
-	if ids = slices.DeleteFunc(ids, func(id string) bool { return !isID(id) || live[id] }); len(ids) > maxOrphans {
+	ids := slices.DeleteFunc(machines.IDs, func(id string) bool { return !isID(id) || live[id] })
+	if len(ids) > maxOrphans {
 		return fmt.Errorf("its provider lists more than the limit of %d unknown workers", maxOrphans)
 	}
 	k.mu.Lock()

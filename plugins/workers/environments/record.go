@@ -27,7 +27,7 @@ const (
 	destroyed     state = "destroyed"
 	// failed means that it never became ready, and that its provider has confirmed that no machine is left.
 	failed state = "failed"
-	// orphaned means that a machine may exist which nothing uses. Only the operator destroys it.
+	// orphaned means that a machine may exist which nothing uses. Only the operator starts its teardown.
 	orphaned state = "orphaned"
 )
 
@@ -57,6 +57,8 @@ type record struct {
 	Private     string `json:"private,omitempty"`
 	Sealed      bool   `json:"sealed,omitempty"`
 	HadSessions bool   `json:"hadSessions,omitempty"`
+	// Unremoved marks an orphan whose teardown failed, and is tried again.
+	Unremoved bool `json:"unremoved,omitempty"`
 	// Desktop is nil unless the profile asked for one when the worker was made.
 	Desktop *desktop `json:"desktop,omitempty"`
 }
@@ -75,6 +77,12 @@ type instance struct {
 	dialing chan struct{}
 	// starting is held while its desktop is started.
 	starting sync.Mutex
+
+	// retryAt is when an unremoved machine is next tried, retryPause after the last failure.
+	retryAt    time.Time
+	retryPause time.Duration
+	// stranded is set while its profile is missing, once the log has said so.
+	stranded bool
 
 	// abandon and settled belong to its latest creation or teardown.
 	abandon context.CancelFunc

@@ -71,15 +71,16 @@ func (l *lease) run(plan *executor.Plan, console executor.Console) (int, error) 
 	stop()
 
 	var status int
-	exited, order := false, "kill"
+	exited, order, patience := false, "kill", killPatience
 	select {
 	case status, exited = <-c.exit:
 	case <-l.ctx.Done():
 	}
 	if exited {
-		order = "exited"
+		// Hanging up would lose the result, and a busy worker can be slow to list its processes.
+		order, patience = "exited", answerPatience
 	}
-	hangUp := time.AfterFunc(killPatience, func() { l.Close() })
+	hangUp := time.AfterFunc(patience, func() { l.Close() })
 	report := g.order(order)
 	hangUp.Stop()
 	c.drain(l.ctx)
@@ -275,8 +276,8 @@ func (c *command) close() {
 }
 
 // ReadFile serves the gate, which binds an approval to a script's bytes.
-func (k *keeper) ReadFile(ctx context.Context, worker, name string, limit int64) ([]byte, error) {
-	l, err := k.use(ctx, worker)
+func (k *keeper) ReadFile(ctx context.Context, req *executor.ReadFileRequest) ([]byte, error) {
+	l, err := k.use(ctx, req.Worker)
 	if err != nil {
 		return nil, err
 	}
@@ -286,18 +287,18 @@ func (k *keeper) ReadFile(ctx context.Context, worker, name string, limit int64)
 	if err != nil {
 		return nil, err
 	}
-	info, err := files.Stat(name)
+	info, err := files.Stat(req.Path)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("on worker %s: %w", worker, err)
+		return nil, fmt.Errorf("on worker %s: %w", l.ID, err)
 	case !info.Mode().IsRegular():
 		return nil, errors.New("not a regular file")
-	case info.Size() > limit:
-		return nil, fmt.Errorf("it is over the %d bytes that are left for reading one command's files from a worker", limit)
+	case info.Size() > req.Limit:
+		return nil, fmt.Errorf("it is over the %d bytes that are left for reading one command's files from a worker", req.Limit)
 	}
-	f, err := files.Open(name)
+	f, err := files.Open(req.Path)
 	if err != nil {
-		return nil, fmt.Errorf("on worker %s: %w", worker, err)
+		return nil, fmt.Errorf("on worker %s: %w", l.ID, err)
 	}
 	defer f.Close()
 	content := make([]byte, info.Size())

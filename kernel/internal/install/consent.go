@@ -63,6 +63,7 @@ var methodPowers = map[string]string{
 	string(hostcall.OpenWorker):     "use the files and desktops of cloud workers",
 	string(hostcall.ReadWorkers):    "read the profiles of cloud workers, with their secrets",
 	string(hostcall.AttachWorker):   "move sessions to and from cloud workers",
+	string(hostcall.RedactOutput):   "have secrets masked in what a cloud worker printed",
 	string(hostcall.CreateMachine):  "create cloud machines",
 	string(hostcall.DestroyMachine): "destroy cloud machines",
 	"chat.history":                  "read every conversation",

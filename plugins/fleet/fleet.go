@@ -63,7 +63,7 @@ func newPlugin(now func() instant) sdk.Plugin {
 			string(hostcall.ReadInventory), string(hostcall.ReadConfig), gatewayStatus,
 		}},
 		Provides: []sdk.Capability{
-			hook.BeforeToolCall(m.judge, hook.Final()),
+			hook.BeforeToolCall(m.judge, hook.Recheck()),
 			method.New(local.StatusMethod, method.Read, m.status),
 		},
 		Init:       m.open,

@@ -40,9 +40,12 @@ func Timeout(d time.Duration) Option {
 func Tools(names ...string) Option { return func(h *manifest.Hook) { h.Tools = names } }
 
 // Final runs a BeforeToolCall hook after all rewrites, on the arguments that the tool will get.
-// A final hook that rewrites blocks the call. If the call then waits for a person, the hook is called
-// once more after the answer, with the same call id, and only a block counts.
+// A final hook that rewrites blocks the call.
 func Final() Option { return func(h *manifest.Hook) { h.Final = true } }
+
+// Recheck is [Final] for a hook whose rules can change while a call waits for a person. It is called
+// once more after the answer, with the same call id, and then only a block counts.
+func Recheck() Option { return func(h *manifest.Hook) { h.Final, h.Recheck = true, true } }
 
 type handler[Request, Response any] func(context.Context, Request) (Response, error)
 

@@ -9,6 +9,8 @@ type Hook struct {
 	Priority int `json:"priority,omitempty"`
 	// Final runs a before_tool_call hook after every rewrite. It cannot rewrite.
 	Final bool `json:"final,omitempty"`
+	// Recheck calls a final hook a second time for a call that has waited for a person.
+	Recheck bool `json:"recheck,omitempty"`
 	// Tools limits a tool event to these tools. A name may contain "*". Empty means all.
 	Tools []string `json:"tools,omitempty"`
 	// TimeoutMs limits one call, unless the operator sets a limit. Zero means 15 seconds.

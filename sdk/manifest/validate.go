@@ -77,6 +77,7 @@ func (m *Manifest) Validate() error {
 		key := fmt.Sprintf("hook %q", h.Event)
 		p.require(slices.Contains(Events(), h.Event), key, "there is no such event; the events are %v", Events())
 		p.require(!h.Final || h.Event == BeforeToolCall, key, "only %s can be final", BeforeToolCall)
+		p.require(!h.Recheck || h.Final, key, "only a final hook can recheck")
 		p.require(len(h.Tools) == 0 || h.Event == BeforeToolCall || h.Event == AfterToolCall || h.Event == ApprovalResolved,
 			key, "only a tool event can be limited to tools")
 		p.require(h.TimeoutMs >= 0 && h.TimeoutMs <= 600_000, key, "a timeout is at most 10 minutes")

@@ -35,7 +35,7 @@ func TestMisspeltValuesAreErrors(t *testing.T) {
 		`cron: {sessionRetention: "2w"}`:                       "must be a duration",
 		`cron: {sessionRetention: false}`:                      "",
 		`session: {maintenance: {pruneDays: 3}}`:               "",
-		`plugins: {requireConfinement: ["files", "signls"]}`:  `did you mean "signals"?`,
+		`plugins: {requireConfinement: ["files", "signls"]}`:   `did you mean "signals"?`,
 		`plugins: {requireConfinement: {guarantees: ["nfs"]}}`: "must be one of files",
 	}
 	for _, guarantee := range confine.Guarantees() {

@@ -105,8 +105,8 @@ func (p *passage) decide(ctx context.Context) (func(context.Context) (*pluginv1.
 		}
 	}
 	if p.waited && ctx.Err() == nil {
-		// A final hook's rules may have tightened during the wait. A person has answered, so only a block counts.
-		if v := p.Hooks.Chain(p.Run, p.ID, p.Tool, p.kind()).Judge(ctx, p.Args, true); v.Block != "" {
+		// A person has answered, so only a block counts.
+		if v := p.Hooks.Chain(p.Run, p.ID, p.Tool, p.kind()).Recheck(ctx, p.Args); v.Block != "" {
 			return nil, &refusal{verdict: Blocked, rule: string(manifest.BeforeToolCall), plugin: v.Plugin, reason: v.Block}
 		}
 	}

@@ -55,11 +55,12 @@ var (
 		{Plugin: puppetGate("final", hook.Priority(99), hook.Final()), Trusted: true},
 		{Plugin: puppetTurnHooks, Trusted: true},
 	}, basics...)
+	withRecheck = append([]registry.Bundled{{Plugin: puppetGate("recheck", hook.Recheck()), Trusted: true}}, withHooks...)
 )
 
 func TestMain(m *testing.M) {
 	codemode.ServeWorker()
-	supervisor.RunChild(slices.Concat(withHooks, withProxies, withEveryRoute))
+	supervisor.RunChild(slices.Concat(withRecheck, withProxies, withEveryRoute))
 	rogue.Main()
 	os.Exit(m.Run())
 }

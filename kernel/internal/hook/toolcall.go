@@ -72,6 +72,12 @@ type Verdict struct {
 	Answered int
 }
 
+// Recheck calls the hooks that asked to judge a call again after it has waited for a person.
+func (c Chain) Recheck(ctx context.Context, params []byte) Verdict {
+	c.hooks = slices.DeleteFunc(slices.Clone(c.hooks), func(h *registration) bool { return !h.Recheck })
+	return c.Judge(ctx, params, true)
+}
+
 // Judge calls the final hooks, or the others. Each sees the same params.
 func (c Chain) Judge(ctx context.Context, params []byte, final bool) Verdict {
 	var v Verdict

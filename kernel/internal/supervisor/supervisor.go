@@ -220,6 +220,6 @@ func (s *Supervisor) track() bool {
 // sameHooks reports whether a call meant for one manifest's hooks means the same to the other.
 func sameHooks(a, b *manifest.Manifest) bool {
 	return slices.EqualFunc(a.Hooks, b.Hooks, func(a, b manifest.Hook) bool {
-		return a.Event == b.Event && a.Final == b.Final && a.Priority == b.Priority && slices.Equal(a.Tools, b.Tools)
+		return a.Event == b.Event && a.Final == b.Final && a.Recheck == b.Recheck && a.Priority == b.Priority && slices.Equal(a.Tools, b.Tools)
 	})
 }

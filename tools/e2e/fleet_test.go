@@ -56,8 +56,9 @@ func (f *fleetRig) checkJoining() {
 	// With no gateway running, the one inside the command fetches the policy before its first call.
 	first.write("note.txt", "hello")
 	wantText(t, first.chela("agent", "-m", "read note.txt"), "hello")
+	// The fleet's is a base plugin, so it still runs and has its secret.
 	first.chela("config", "set", "plugins.enabled", "false")
-	wantText(t, first.chela("agent", "-m", "read note.txt"), "did not run", "plugins.enabled is false")
+	wantText(t, first.chela("agent", "-m", "read note.txt"), "hello")
 
 	// The agent cannot read the gateway's secret, nor edit or command its way out.
 	wantText(t, m.ask("read "+filepath.Join(m.State, "fleet.secret")), "no tool may touch")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/redact"
+	"github.com/chela/chela/kernel/internal/registry"
 )
 
 func init() { register(newConfigCommand) }
@@ -79,7 +80,7 @@ func newConfigValidateCommand(app *app) *cobra.Command {
 					return err
 				}
 			}
-			snapshot, err := config.Load(cmd.Context(), paths, config.Options{NoExec: true})
+			snapshot, err := config.Load(cmd.Context(), paths, config.Options{NoExec: true, IsBasePlugin: registry.IsBase(app.bundled)})
 			if err != nil {
 				return app.reportConfigError(err)
 			}

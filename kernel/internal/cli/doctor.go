@@ -142,7 +142,7 @@ func (c *checkup) examine(ctx context.Context) {
 }
 
 func (c *checkup) checkConfig(ctx context.Context) {
-	snap, err := config.Load(ctx, c.paths, config.Options{})
+	snap, err := config.Load(ctx, c.paths, config.Options{IsBasePlugin: registry.IsBase(c.bundled)})
 	var warnings []config.Diagnostic
 	switch invalid, _ := errors.AsType[*config.Error](err); {
 	case err == nil:

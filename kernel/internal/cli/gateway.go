@@ -17,6 +17,7 @@ import (
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/footprint"
 	"github.com/chela/chela/kernel/internal/gateway"
+	"github.com/chela/chela/kernel/internal/registry"
 )
 
 func init() { register(newGatewayCommand) }
@@ -96,7 +97,7 @@ func (a *app) displaceGateway(ctx context.Context) error {
 	if !running {
 		return nil
 	}
-	if _, err := config.Load(ctx, a.paths, config.Options{MissingOK: true}); err != nil {
+	if _, err := config.Load(ctx, a.paths, config.Options{MissingOK: true, IsBasePlugin: registry.IsBase(a.bundled)}); err != nil {
 		return fmt.Errorf("the running gateway was left alone, since a new one could not start: %w", err)
 	}
 	fmt.Fprintf(a.stderr, "Stopping the gateway that runs as process %d\n", old.PID)

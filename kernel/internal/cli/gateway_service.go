@@ -16,6 +16,7 @@ import (
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/gateway"
 	"github.com/chela/chela/kernel/internal/logfile"
+	"github.com/chela/chela/kernel/internal/registry"
 )
 
 // serviceWait covers a stop that uses all of its grace, and then a start.
@@ -130,7 +131,7 @@ func (a *app) checkServiceConfig(ctx context.Context, s *service.Service, instal
 		return nil
 	}
 	advice := "the service will not see this shell's variables, so put them in " + onboard.EnvFile(a.paths)
-	theirs, err := config.Load(ctx, a.paths, config.Options{Environ: append(s.Environ(), "HOME="+a.paths.Home)})
+	theirs, err := config.Load(ctx, a.paths, config.Options{Environ: append(s.Environ(), "HOME="+a.paths.Home), IsBasePlugin: registry.IsBase(a.bundled)})
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, advice)
 	}

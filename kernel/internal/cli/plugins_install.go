@@ -193,7 +193,7 @@ func (a *app) completeInstalledID(_ *cobra.Command, args []string, _ string) (id
 
 func (a *app) installer(ctx context.Context, o *operator) (*install.Installer, error) {
 	// A plugin's settings are checked with their secrets in place.
-	snap, err := config.Load(ctx, a.paths, config.Options{SecretsOptional: true, MissingOK: true})
+	snap, err := config.Load(ctx, a.paths, config.Options{SecretsOptional: true, MissingOK: true, IsBasePlugin: registry.IsBase(a.bundled)})
 	build := func(ctx context.Context, dir, out string) error {
 		if authoring.IsGoSource(dir) && out != dir {
 			o.Note("Compiling it with go build...")

@@ -46,7 +46,7 @@ func (l *loader) check(n *node, s *shape, active bool) {
 				n.set(key, nil)
 				continue
 			}
-			l.check(child, s.elem, active)
+			l.check(child, s.elem, active && (s.elem.name != "PluginEntry" || l.pluginMayRun(key)))
 			// Headers and variables hold ordinary settings too, which must not be redacted as secrets.
 			if s.elem.secret && child.ref == nil && !looksSecret(key) {
 				child.secret = false
@@ -89,8 +89,15 @@ func (l *loader) inUse(n *node, s *shape, key string) bool {
 		return key == mode || key != "token" && key != "password"
 	case s.name == "Sandbox" && key == "docker":
 		return l.sandboxed
+	case s.name == "Plugins" && key == "entries":
+		return true // pluginMayRun judges each.
 	}
 	return key == "enabled" || n.get("enabled").scalar() != "false"
+}
+
+// pluginMayRun reports whether plugins.enabled leaves a plugin on.
+func (l *loader) pluginMayRun(id string) bool {
+	return l.checked.get("plugins", "enabled").scalar() != "false" || l.options.IsBasePlugin != nil && l.options.IsBasePlugin(id)
 }
 
 // checkOpaque finds the secrets in a value that only a plugin understands.

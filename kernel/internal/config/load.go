@@ -18,6 +18,9 @@ type Options struct {
 	MissingOK bool
 	// Environ stands in for the process's environment and ./.env when it is not nil.
 	Environ []string
+	// IsBasePlugin picks out the plugins that run, and so need their secrets, although
+	// plugins.enabled is false. Whoever starts plugins from the snapshot must set it.
+	IsBasePlugin func(id string) bool
 }
 
 // Load reads the config. Its error is an *Error.

@@ -58,6 +58,23 @@ func TestSandboxSecretsAreNeededOnlyWithASandbox(t *testing.T) {
 	mentions(t, loadErrors(t, configtest.Write(t, fmt.Sprintf(text, "all"))), "UNSET is not set")
 }
 
+func TestBasePluginsKeepTheirSecretsWhilePluginsAreOff(t *testing.T) {
+	paths := configtest.Write(t, `{plugins: {enabled: false, entries: {
+		base: {config: {secret: {source: 'env', id: 'SET'}}},
+		baseOff: {enabled: false, config: {secret: {source: 'env', id: 'UNSET'}}},
+		other: {config: {secret: {source: 'env', id: 'SET'}, token: '${UNSET}'}},
+	}}}`)
+	options := config.Options{Environ: []string{"SET=value"}, IsBasePlugin: func(id string) bool { return strings.HasPrefix(id, "base") }}
+	s, err := config.Load(t.Context(), paths, options)
+	must(t, err)
+	equal(t, "a base plugin", string(s.Plugins.Entry("base").Config), `{"secret":"value"}`)
+	equal(t, "another", string(s.Plugins.Entry("other").Config), `{"secret":"","token":""}`)
+
+	options.Environ = []string{}
+	_, err = config.Load(t.Context(), paths, options)
+	equal(t, "a missing secret is an error", strings.Contains(fmt.Sprint(err), "plugins.entries.base.config.secret"), true)
+}
+
 // execProvider sets up a config whose gateway token comes from a shell script.
 func execProvider(t *testing.T, script, settings string) config.Paths {
 	paths := setUp(t, files{"get.sh": script})

@@ -104,7 +104,7 @@ func Start(ctx context.Context, options Options) (_ *Gateway, err error) {
 			g.Stop()
 		}
 	}()
-	snap, err := config.Load(ctx, options.Paths, config.Options{MissingOK: options.Unconfigured})
+	snap, err := config.Load(ctx, options.Paths, config.Options{MissingOK: options.Unconfigured, IsBasePlugin: registry.IsBase(options.Bundled)})
 	if err != nil {
 		return nil, err
 	}

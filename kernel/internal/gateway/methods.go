@@ -84,7 +84,7 @@ func (g *Gateway) ReloadPlugin(ctx context.Context, id string) error {
 
 // tryPlugin reads the config afresh, as the reload that follows a good trial will.
 func (g *Gateway) tryPlugin(ctx context.Context, trial install.Trial) (any, error) {
-	snap, err := config.Load(ctx, g.options.Paths, config.Options{MissingOK: g.options.Unconfigured})
+	snap, err := config.Load(ctx, g.options.Paths, config.Options{MissingOK: g.options.Unconfigured, IsBasePlugin: registry.IsBase(g.options.Bundled)})
 	if err == nil && len(registry.Staged(g.options.Paths, trial.ID, trial.Folder).Manifest.Methods) > 0 {
 		err = g.api.CheckNamespace(trial.ID)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/chela/chela/kernel/internal/execgate"
 	"github.com/chela/chela/kernel/internal/identity"
 	"github.com/chela/chela/kernel/internal/install"
+	"github.com/chela/chela/kernel/internal/pathname"
 	"github.com/chela/chela/kernel/internal/policy"
 	"github.com/chela/chela/kernel/internal/redact"
 	"github.com/chela/chela/kernel/internal/registry"
@@ -245,7 +246,7 @@ func (a *app) printPolicyAnswer(answer *policyAnswer) error {
 		if p.IsZero() {
 			return "-"
 		}
-		if rel, err := filepath.Rel(filepath.Dir(a.paths.Config), p.File); err == nil && filepath.IsLocal(rel) {
+		if rel, ok := pathname.Below(filepath.Dir(a.paths.Config), p.File); ok {
 			p.File = rel
 		}
 		return strings.TrimSpace(p.String() + " " + p.Key)

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 // Run gives input to the program and returns what it printed, which its errors never quote.
@@ -81,7 +83,7 @@ func (c Command) checkProgram() error {
 	if !ok || stat.Uid != 0 && int(stat.Uid) != os.Getuid() || info.Mode()&0o022 != 0 {
 		return fmt.Errorf("%q must belong to you or root, and be writable by nobody else", c.Command)
 	}
-	inside := func(dir string) bool { return isInside(realPath(c.Command), dir) }
+	inside := func(dir string) bool { return isInside(pathname.Real(c.Command), dir) }
 	if len(c.TrustedDirs) > 0 && !slices.ContainsFunc(c.TrustedDirs, inside) {
 		return fmt.Errorf("%q is not in its trustedDirs", c.Command)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/chela/chela/kernel/internal/config/json5"
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 // Errors that an edit wraps. An edit that would make the config invalid returns an *Error.
@@ -140,7 +141,7 @@ func refusePlaceholders(path []string, value *json5.Value) error {
 // Errors that were there already do not stop it, so that a config can be repaired one key at a time.
 func edit(ctx context.Context, paths Paths, options EditOptions, change func(*editor) error) (*EditResult, error) {
 	if !options.DryRun {
-		unlock, err := lockDir(ctx, filepath.Dir(realPath(paths.Config)))
+		unlock, err := lockDir(ctx, filepath.Dir(pathname.Real(paths.Config)))
 		if err != nil {
 			return nil, err
 		}

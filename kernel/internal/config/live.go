@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 // Live holds the snapshot in force. It is safe for concurrent use.
@@ -99,7 +101,7 @@ func watchFolders(watcher *fsnotify.Watcher, files inputs, paths Paths) (names [
 		if !found.readable && filepath.Base(input) == ".env" && filepath.Dir(input) != paths.State {
 			continue // the working folder may be large or busy, and is not worth watching for a file that it lacks
 		}
-		for _, path := range []string{filepath.Join(realPath(filepath.Dir(input)), filepath.Base(input)), realPath(input)} {
+		for _, path := range []string{filepath.Join(pathname.Real(filepath.Dir(input)), filepath.Base(input)), pathname.Real(input)} {
 			// For a folder that does not exist yet, watch for its creation.
 			for ; path != filepath.Dir(path); path = filepath.Dir(path) {
 				names = append(names, path, filepath.Dir(path))

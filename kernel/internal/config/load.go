@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 // Options says how strictly Load treats what it cannot resolve. The zero value is for the gateway.
@@ -98,7 +100,7 @@ func (l *loader) load(ctx context.Context) *Snapshot {
 	}
 	for _, path := range slices.AppendSeq(l.protected, maps.Keys(l.inputs)) {
 		if filepath.IsAbs(path) {
-			s.protected = append(s.protected, path, realPath(path))
+			s.protected = append(s.protected, path, pathname.Real(path))
 		}
 	}
 	slices.Sort(s.protected)

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/chela/chela/kernel/internal/config/json5"
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 const includeKey = "$include"
@@ -47,17 +48,6 @@ func readFile(path string) ([]byte, error) {
 
 var errNotRegular = errors.New("not a regular file")
 
-// realPath follows the symbolic links in as much of path as exists.
-func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if dir := filepath.Dir(path); dir != path {
-		return filepath.Join(realPath(dir), filepath.Base(path))
-	}
-	return path
-}
-
 // read returns the config as written, with its includes merged in, or nil after an error.
 func (l *loader) read() *node {
 	file, err := l.open(l.paths.Config)
@@ -82,7 +72,7 @@ func (l *loader) read() *node {
 
 // open reads a file once, or takes the text that an edit is about to give it.
 func (l *loader) open(path string) (*source, error) {
-	file := &source{path: path, real: realPath(path)}
+	file := &source{path: path, real: pathname.Real(path)}
 	if i := slices.IndexFunc(l.files, func(f *source) bool { return f.path == path }); i >= 0 {
 		return l.files[i], nil
 	}
@@ -172,7 +162,7 @@ func (l *loader) openInclude(name *node, chain []*source) *source {
 		return nil
 	}
 	path := absFrom(filepath.Dir(name.home.file.path), l.paths.expandHome(name.text))
-	target := realPath(path)
+	target := pathname.Real(path)
 	switch l.includes++; {
 	case l.includes > maxIncludes || l.bytes > maxTotalBytes:
 		if len(l.errors) == 0 {
@@ -206,7 +196,7 @@ func (l *loader) mayInclude(target string, main *source) bool {
 
 // isInside reports whether a path that has no symbolic links is below a folder.
 func isInside(target, dir string) bool {
-	return strings.HasPrefix(target, strings.TrimSuffix(realPath(dir), "/")+"/")
+	return strings.HasPrefix(target, strings.TrimSuffix(pathname.Real(dir), "/")+"/")
 }
 
 // spend counts what variables and inheritance add to the config, and reports whether it is within

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/chela/chela/kernel/internal/pathname"
 	"github.com/chela/chela/sdk/manifest"
 )
 
@@ -69,8 +70,8 @@ func (r *resolver) grant(asked manifest.Permissions) (g Grants, _ error) {
 
 func (r *resolver) vetPath(path string, write bool) error {
 	state := realPath(r.snap.Paths.State)
-	inWorkspace := slices.ContainsFunc(r.workspaces(), func(w string) bool { return within(path, w) && !within(state, w) })
-	if within(state, path) || within(path, state) && !inWorkspace {
+	inWorkspace := slices.ContainsFunc(r.workspaces(), func(w string) bool { return pathname.Contains(w, path) && !pathname.Contains(w, state) })
+	if pathname.Contains(path, state) || pathname.Contains(state, path) && !inWorkspace {
 		return errors.New("would reach the state folder")
 	}
 	guarded := r.snap.ProtectedFiles()
@@ -78,13 +79,13 @@ func (r *resolver) vetPath(path string, write bool) error {
 		self, _ := os.Executable()
 		guarded = append(guarded, self)
 		for _, dir := range r.snap.Plugins.Load.Paths {
-			if dir = realPath(dir); within(dir, path) || within(path, dir) {
+			if dir = realPath(dir); pathname.Contains(path, dir) || pathname.Contains(dir, path) {
 				return fmt.Errorf("would let it rewrite the plugin in %s", dir)
 			}
 		}
 	}
 	for _, file := range guarded {
-		if _, err := os.Lstat(file); (write || err == nil) && within(realPath(file), path) {
+		if _, err := os.Lstat(file); (write || err == nil) && pathname.Contains(path, realPath(file)) {
 			return fmt.Errorf("would reach %s", file)
 		}
 	}
@@ -95,7 +96,7 @@ func (r *resolver) vetPath(path string, write bool) error {
 func linkUnder(path string, dirs []string) string {
 	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
 		if _, err := os.Readlink(path); err == nil {
-			if parent := realPath(filepath.Dir(path)); slices.ContainsFunc(dirs, func(dir string) bool { return within(parent, dir) }) {
+			if parent := realPath(filepath.Dir(path)); slices.ContainsFunc(dirs, func(dir string) bool { return pathname.Contains(dir, parent) }) {
 				return path
 			}
 		}
@@ -103,21 +104,10 @@ func linkUnder(path string, dirs []string) string {
 	return ""
 }
 
-// within reports whether path is dir or lies under it.
-func within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
-// realPath follows the links in as much of path as exists.
+// realPath is pathname.Real for a path that may be relative to the working folder.
 func realPath(path string) string {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute
 	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(realPath(parent), filepath.Base(path))
-	}
-	return path
+	return pathname.Real(path)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/pathname"
 	"github.com/chela/chela/kernel/internal/schema"
 	"github.com/chela/chela/sdk/manifest"
 )
@@ -54,7 +55,7 @@ func (r *resolver) vetForeign(e *Entry, settings config.PluginEntry) error {
 	}
 	for _, path := range code {
 		for _, workspace := range r.workspaces() {
-			if path = realPath(path); within(path, workspace) || within(workspace, path) {
+			if path = realPath(path); pathname.Contains(workspace, path) || pathname.Contains(path, workspace) {
 				return fmt.Errorf("%s overlaps the workspace %s, where an agent could rewrite it; move one of them", path, workspace)
 			}
 		}

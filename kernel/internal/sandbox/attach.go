@@ -11,6 +11,7 @@ import (
 
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/identity"
+	"github.com/chela/chela/kernel/internal/pathname"
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
 )
 
@@ -36,9 +37,9 @@ func OpenAttachment(snap *config.Snapshot, run identity.Run, path string) (*os.F
 	// Mounts are sorted, so the last that holds the path is the innermost.
 	for _, mount := range scope.Mounts {
 		if !Active(snap, run) {
-			top, host = realPath(mount.HostPath), realPath(path)
+			top, host = pathname.Real(mount.HostPath), pathname.Real(path)
 		} else if rest, ok := below(mount.Path, filepath.Clean(path)); ok {
-			top, host = realPath(mount.HostPath), realPath(filepath.Join(mount.HostPath, rest))
+			top, host = pathname.Real(mount.HostPath), pathname.Real(filepath.Join(mount.HostPath, rest))
 		}
 	}
 	rest, ok := below(top, host)
@@ -83,7 +84,7 @@ func OpenFolder(snap *config.Snapshot, run identity.Run, name string) (*os.Root,
 	if err := os.MkdirAll(scope.Mounts[i].HostPath, 0o700); err != nil {
 		return nil, err
 	}
-	return guard(scope.Protected).descend(realPath(scope.Mounts[i].HostPath), name, true)
+	return guard(scope.Protected).descend(pathname.Real(scope.Mounts[i].HostPath), name, true)
 }
 
 func hostScope(snap *config.Snapshot, run identity.Run) (*pluginv1.FileScope, error) {
@@ -95,8 +96,8 @@ func hostScope(snap *config.Snapshot, run identity.Run) (*pluginv1.FileScope, er
 
 // below returns a path relative to dir, if it lies under it. It is exact, since a match allows.
 func below(dir, path string) (string, bool) {
-	rest, err := filepath.Rel(dir, path)
-	return rest, dir != "" && err == nil && filepath.IsLocal(rest)
+	rest, ok := pathname.Below(dir, path)
+	return rest, dir != "" && ok
 }
 
 // guard lists the protected paths. It looks each up afresh, since a config is saved by replacing it.
@@ -114,7 +115,7 @@ func (g guard) judge(dir *os.Root, name string) (fs.FileInfo, error) {
 	}
 	for _, path := range g {
 		protected, err := os.Stat(path)
-		if err == nil && os.SameFile(info, protected) || strings.EqualFold(realPath(path), filepath.Join(dir.Name(), name)) {
+		if err == nil && os.SameFile(info, protected) || strings.EqualFold(pathname.Real(path), filepath.Join(dir.Name(), name)) {
 			return nil, errProtected
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/pathname"
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
 )
 
@@ -59,7 +60,7 @@ func checkSource(snap *config.Snapshot, agent *config.Agent, source string) (str
 	for _, name := range []string{".aws", ".cargo", ".config", ".docker", ".gnupg", ".netrc", ".npm", ".ssh"} {
 		denied = append(denied, filepath.Join(snap.Paths.Home, name))
 	}
-	resolved, workspace := realPath(source), realPath(agent.Workspace)
+	resolved, workspace := pathname.Real(source), pathname.Real(agent.Workspace)
 	touches := func(path string) bool { return overlap(source, path) || overlap(resolved, path) }
 	denied = withRealPaths(denied)
 	if i := slices.IndexFunc(denied, touches); i >= 0 {
@@ -68,7 +69,7 @@ func checkSource(snap *config.Snapshot, agent *config.Agent, source string) (str
 	// Exact, unlike within: here a match allows.
 	inWorkspace := strings.HasPrefix(resolved+"/", workspace+"/")
 	for _, path := range withRealPaths(Protected(snap)) {
-		aroundWorkspace := within(workspace, realPath(path)) && !within(realPath(path), workspace)
+		aroundWorkspace := within(workspace, pathname.Real(path)) && !within(pathname.Real(path), workspace)
 		if touches(path) && (!inWorkspace || !aroundWorkspace) {
 			return "", fmt.Errorf("it would expose %s, which belongs to the gateway", path)
 		}
@@ -86,21 +87,10 @@ func within(path, dir string) bool {
 
 func overlap(a, b string) bool { return within(a, b) || within(b, a) }
 
-// realPath resolves the links in as much of an absolute path as exists.
-func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(realPath(parent), filepath.Base(path))
-	}
-	return path
-}
-
 func withRealPaths(paths []string) []string {
 	all := slices.Clone(paths)
 	for _, path := range paths {
-		if resolved := realPath(path); resolved != path {
+		if resolved := pathname.Real(path); resolved != path {
 			all = append(all, resolved)
 		}
 	}

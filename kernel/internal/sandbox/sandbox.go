@@ -16,6 +16,7 @@ import (
 
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/identity"
+	"github.com/chela/chela/kernel/internal/pathname"
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
 )
 
@@ -167,7 +168,7 @@ func mountsOf(snap *config.Snapshot, agent *config.Agent, run identity.Run) ([]*
 		if err := os.MkdirAll(mount.HostPath, 0o700); err != nil {
 			return nil, err
 		}
-		mount.HostPath = realPath(mount.HostPath)
+		mount.HostPath = pathname.Real(mount.HostPath)
 		for _, path := range protected {
 			if within(path, mount.HostPath) {
 				return nil, fmt.Errorf("%s holds %s, which belongs to the gateway; give the agent a workspace of its own", mount.HostPath, path)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 // Status says whether a hook runs.
@@ -63,7 +64,7 @@ func Discover(snap *config.Snapshot) []*Hook {
 	// agentWritable follows links, since one from the state folder can lead into a workspace.
 	agentWritable := func(path string) bool {
 		path = resolved(path)
-		return !within(managed, path) && slices.ContainsFunc(workspaces, func(dir string) bool { return within(dir, path) })
+		return !pathname.Contains(managed, path) && slices.ContainsFunc(workspaces, func(dir string) bool { return pathname.Contains(dir, path) })
 	}
 
 	roots := []string{managed}
@@ -121,11 +122,6 @@ func resolved(path string) string {
 		return target
 	}
 	return path
-}
-
-func within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
 }
 
 func (h *Hook) load(snap *config.Snapshot) error {

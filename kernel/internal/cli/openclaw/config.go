@@ -14,6 +14,7 @@ import (
 
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/config/json5"
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 const envName = ".env"
@@ -105,7 +106,7 @@ func (m *mover) draftConfig(name string) error {
 			d.mainKey = v.Text
 		case "$include":
 			from := config.Paths{Home: d.paths.Home, Config: d.path(name)}
-			if include, inside := below(d.paths.State, from.Abs(moved)); inside {
+			if include, inside := pathname.Below(d.paths.State, from.Abs(moved)); inside {
 				includes = append(includes, include)
 			}
 		}
@@ -146,12 +147,12 @@ func (m *mover) draftWorkspaces(ctx context.Context) error {
 	d := m.draft
 	for _, agent := range d.snap.Agents {
 		wanted := m.workspaceOf(agent)
-		if name, inside := below(m.source.dir, realPath(wanted)); inside {
+		if name, inside := pathname.Below(m.source.dir, pathname.Real(wanted)); inside {
 			wanted = d.path(name)
 		}
 		wanted = d.apply(wanted, d.paths.State)
 		// A workspace that is a link out of the source is a workspace outside it.
-		if name, inside := below(d.paths.State, wanted); inside {
+		if name, inside := pathname.Below(d.paths.State, wanted); inside {
 			_, err := m.source.resolve(name)
 			if outside, ok := errors.AsType[linkError](err); ok {
 				wanted = string(outside)
@@ -161,7 +162,7 @@ func (m *mover) draftWorkspaces(ctx context.Context) error {
 			continue
 		}
 		for _, file := range d.snap.Files() {
-			if _, inside := below(d.paths.State, file); !inside {
+			if !pathname.Contains(d.paths.State, file) {
 				return fmt.Errorf("the workspace of agent %s must be rewritten, which could change %s; move that file beside %s", agent.ID, file, configName)
 			}
 		}

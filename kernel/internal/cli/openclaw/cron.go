@@ -14,6 +14,7 @@ import (
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/host"
 	"github.com/chela/chela/kernel/internal/identity"
+	"github.com/chela/chela/kernel/internal/pathname"
 	"github.com/chela/chela/kernel/internal/registry"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/hostcall"
@@ -141,7 +142,7 @@ func (m *mover) carryChecklist(ctx context.Context, heartbeat oldJob) {
 	if m.failed("job", heartbeat.Name, err) || len(rows) == 0 || !known {
 		return
 	}
-	name, inside := below(m.draft.paths.State, filepath.Join(agent.Workspace, "HEARTBEAT.md"))
+	name, inside := pathname.Below(m.draft.paths.State, filepath.Join(agent.Workspace, "HEARTBEAT.md"))
 	if !inside || m.isReserved(name) || m.source.has(name) {
 		m.add(Skipped, "job", heartbeat.Name, "its checklist is not written to the workspace, which is not Chela's or has a HEARTBEAT.md")
 		return

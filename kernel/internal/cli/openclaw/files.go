@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 // maxSearched is the size of the largest file that is searched for the old folder's path.
@@ -27,13 +29,13 @@ func (m *mover) isReserved(name string) bool {
 func (m *mover) trees() (trees []tree) {
 	d := m.draft
 	keep := func(kind, name string) {
-		covered := slices.ContainsFunc(trees, func(t tree) bool { _, inside := below(t.name, name); return inside })
+		covered := slices.ContainsFunc(trees, func(t tree) bool { return pathname.Contains(t.name, name) })
 		if !covered && !m.isReserved(name) {
 			trees = append(trees, tree{kind, name})
 		}
 	}
 	for _, agent := range d.snap.Agents {
-		if name, inside := below(d.paths.State, agent.Workspace); inside && !m.isReserved(name) && m.source.has(name) {
+		if name, inside := pathname.Below(d.paths.State, agent.Workspace); inside && !m.isReserved(name) && m.source.has(name) {
 			keep("workspace", name)
 		}
 	}
@@ -50,7 +52,7 @@ func (m *mover) trees() (trees []tree) {
 
 func (m *mover) carryTrees(ctx context.Context) {
 	for _, agent := range m.draft.snap.Agents {
-		switch name, inside := below(m.draft.paths.State, agent.Workspace); {
+		switch name, inside := pathname.Below(m.draft.paths.State, agent.Workspace); {
 		case !inside:
 			m.add(Note, "workspace", agent.Workspace, "it is outside OpenClaw's folder, so agent %s goes on using it where it is", agent.ID)
 		case m.isReserved(name):
@@ -72,7 +74,7 @@ func (m *mover) carryTree(ctx context.Context, t tree, top string) {
 	var stale []string
 	// Each error is reported where it arises, and the caller sees ctx for itself.
 	_ = fs.WalkDir(m.source.root.FS(), top, func(from string, entry fs.DirEntry, err error) error {
-		rest, _ := below(top, from)
+		rest, _ := pathname.Below(top, from)
 		name, outcome := filepath.Join(t.name, rest), Skipped
 		switch {
 		case err != nil, slices.Contains(m.draft.files, name):
@@ -132,7 +134,7 @@ func (m *mover) copyLink(top, from, name string) (Outcome, error) {
 	if err != nil {
 		return Failed, err
 	}
-	if _, inside := below(top, to); !inside {
+	if !pathname.Contains(top, to) {
 		return Failed, linkError(filepath.Join(m.source.dir, to))
 	}
 	link, err := filepath.Rel(filepath.Dir(from), to)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/gateway"
+	"github.com/chela/chela/kernel/internal/pathname"
 	"github.com/chela/chela/kernel/internal/registry"
 	"github.com/chela/chela/kernel/internal/store"
 )
@@ -104,7 +105,7 @@ func Run(ctx context.Context, options Options) (_ *Report, err error) {
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	if m.source, err = openSource(options.From, realPath(scratch)); err != nil {
+	if m.source, err = openSource(options.From, pathname.Real(scratch)); err != nil {
 		return nil, err
 	}
 	defer m.source.root.Close()
@@ -161,11 +162,11 @@ func (m *mover) carry(ctx context.Context) error {
 func (m *mover) checkPlaces() error {
 	to := m.To
 	for _, name := range []string{".", "state", "agents", "plugins"} {
-		if _, inside := below(m.source.dir, realPath(filepath.Join(to.State, name))); inside {
+		if pathname.Contains(m.source.dir, pathname.Real(filepath.Join(to.State, name))) {
 			return fmt.Errorf("%s leads into %s, which the import must leave untouched; set CHELA_STATE_DIR to a folder of its own", filepath.Join(to.State, name), m.source.dir)
 		}
 	}
-	if _, inside := below(realPath(to.State), m.source.dir); inside {
+	if pathname.Contains(pathname.Real(to.State), m.source.dir) {
 		return fmt.Errorf("%s is inside Chela's state folder; move it out of %s first", m.source.dir, to.State)
 	}
 	if to.Config != filepath.Join(to.State, configName) {

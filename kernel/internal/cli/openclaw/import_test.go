@@ -17,6 +17,7 @@ import (
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/execgate"
 	"github.com/chela/chela/kernel/internal/identity"
+	"github.com/chela/chela/kernel/internal/pathname"
 	"github.com/chela/chela/kernel/internal/store"
 )
 
@@ -27,7 +28,7 @@ type move struct {
 }
 
 func newMove(t *testing.T, files map[string]string) *move {
-	home := realPath(t.TempDir())
+	home := pathname.Real(t.TempDir())
 	state := filepath.Join(home, ".chela")
 	m := &move{t, Options{From: filepath.Join(home, ".openclaw"), To: config.Paths{Home: home, State: state, Config: filepath.Join(state, configName)}}}
 	m.put(".openclaw/"+configName, "{}")
@@ -128,7 +129,7 @@ func TestEachAgentKeepsItsWorkspace(t *testing.T) {
 		m.must(os.Symlink(filepath.Join(m.From, "deep"), filepath.Join(m.To.Home, "door")))
 		m.run()
 		for _, agent := range m.load().Agents {
-			if name, inside := below(m.To.State, agent.Workspace); !inside || m.get(name+"/id") != agent.ID {
+			if name, inside := pathname.Below(m.To.State, agent.Workspace); !inside || m.get(name+"/id") != agent.ID {
 				t.Errorf("%s: agent %s works in %s", roster, agent.ID, agent.Workspace)
 			}
 		}
@@ -312,7 +313,7 @@ func TestApprovalsUnderAnAgentsOtherNamesStillHold(t *testing.T) {
 // The digests are what OpenClaw 2026.9.6 computes for the first three commands.
 func TestAllowAlwaysAnswersCoverWhatTheyDid(t *testing.T) {
 	answer := func(program, digest string) string {
-		return fmt.Sprintf(`{"pattern": %q, "source": "allow-always", "argPattern": "sha256:cwd-argv:v1:%s"},`, realPath("/bin/"+program), digest)
+		return fmt.Sprintf(`{"pattern": %q, "source": "allow-always", "argPattern": "sha256:cwd-argv:v1:%s"},`, pathname.Real("/bin/"+program), digest)
 	}
 	m := newMove(t, map[string]string{configName: `{tools: {exec: {mode: "ask"}}}`, "workspace/sub/a": "", approvalsName: `{"version": 1,
 		"socket": {"path": "/home/kim/.openclaw/exec-approvals.sock"}, "agents": {"main": {"allowlist": [` +

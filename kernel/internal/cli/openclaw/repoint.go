@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 // repointer finds paths into the old state folder, however they are spelled.
@@ -21,7 +23,7 @@ func newRepointer(home string, dirs ...string) *repointer {
 	forms := []string{homes + `\.openclaw`, `\$OPENCLAW_STATE_DIR`, `\$\{OPENCLAW_STATE_DIR\}`}
 	for _, dir := range dirs {
 		forms = append(forms, regexp.QuoteMeta(dir))
-		if name, inside := below(home, dir); inside {
+		if name, inside := pathname.Below(home, dir); inside {
 			forms = append(forms, homes+regexp.QuoteMeta(name))
 		} else if strings.HasPrefix(filepath.Base(dir), ".") {
 			forms = append(forms, homes+regexp.QuoteMeta(filepath.Base(dir)))

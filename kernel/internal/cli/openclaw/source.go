@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/chela/chela/kernel/internal/config/json5"
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 // maxRead bounds whatever is held in memory whole, such as one transcript.
@@ -41,27 +42,12 @@ func IsStateDir(dir string) bool {
 }
 
 func openSource(dir, scratch string) (_ *source, err error) {
-	s := &source{dir: realPath(dir), scratch: scratch}
+	s := &source{dir: pathname.Real(dir), scratch: scratch}
 	if !IsStateDir(dir) {
 		return nil, fmt.Errorf("%s has no %s; name OpenClaw's state folder with --from", dir, configName)
 	}
 	s.root, err = os.OpenRoot(s.dir)
 	return s, err
-}
-
-// below returns a path relative to a folder, if it is that folder or inside it.
-func below(dir, path string) (string, bool) {
-	name, err := filepath.Rel(dir, path)
-	return name, err == nil && filepath.IsLocal(name)
-}
-
-// realPath follows the links in as much of an absolute path as exists.
-func realPath(path string) string {
-	for rest := ""; ; path, rest = filepath.Dir(path), filepath.Join(filepath.Base(path), rest) {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			return filepath.Join(resolved, rest)
-		}
-	}
 }
 
 // resolve follows links as long as they stay inside. The root would refuse an absolute one.
@@ -72,7 +58,7 @@ func (s *source) resolve(name string) (string, error) {
 	} else if err != nil {
 		return "", err
 	}
-	if name, inside := below(s.dir, path); inside {
+	if name, inside := pathname.Below(s.dir, path); inside {
 		return name, nil
 	}
 	return "", linkError(path)

@@ -22,3 +22,15 @@ func TestDoctorFindsWhatWouldFailEveryTurnOrTool(t *testing.T) {
 	h.refuses("notes is not connected", "doctor")
 	wantText(t, h.chela("status"), "tokens of instructions and tools")
 }
+
+func TestDoctorAllowsForAHarnessWithItsOwnLogin(t *testing.T) {
+	t.Parallel()
+	const keyless = `agents: {defaults: {model: "openai/gpt-5.5"}},`
+	h := newHome(t)
+	h.configure(keyless)
+	h.refuses("it has no key", "doctor")
+
+	h.configure(keyless + `plugins: {entries: {codex: {enabled: true}}}`)
+	// Only the deep audit has a finding here, that no gateway could be probed.
+	wantText(t, h.chela("doctor", "--deep"), "a login of codex's own", "see `chela security audit --deep`")
+}

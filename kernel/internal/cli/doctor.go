@@ -234,14 +234,24 @@ func (c *checkup) checkPort() {
 
 func (c *checkup) checkModels(ctx context.Context, plugins []*registry.Entry) {
 	presets, apis := map[string]onboard.Provider{}, map[string]bool{"": true}
-	anyKey := false
+	anyKey, harnesses := false, map[string]string{}
 	for _, e := range plugins {
+		for _, harness := range e.Manifest.Harnesses {
+			for _, preset := range harness.DefaultFor {
+				harnesses[preset] = harness.ID
+			}
+		}
 		for _, api := range e.Manifest.Models {
 			apis[api.API] = true
 			for _, preset := range api.Presets {
 				presets[preset.ID], anyKey = onboard.Provider{Preset: preset}, anyKey || preset.KeyEnv != "" && c.snap.Getenv(preset.KeyEnv) != ""
 			}
 		}
+	}
+	keyless := func(id string) bool {
+		settings := c.snap.Models.Providers[id]
+		// A running gateway may have been given variables that this shell lacks.
+		return presets[id].Hosted() && settings.BaseURL == "" && settings.APIKey == "" && c.snap.Getenv(presets[id].KeyEnv) == "" && c.live == nil
 	}
 	flaw := func(model string) string {
 		id, _, qualified := strings.Cut(model, "/")
@@ -255,8 +265,7 @@ func (c *checkup) checkModels(ctx context.Context, plugins []*registry.Entry) {
 			return fmt.Sprintf("Chela has no preset for %s; add models.providers.%[1]s.baseUrl, or run `chela onboard`", id)
 		case configured && !apis[settings.API]:
 			return fmt.Sprintf("no enabled plugin speaks its API, %s", settings.API)
-		// A running gateway may have been given variables that this shell lacks.
-		case preset.Hosted() && settings.BaseURL == "" && settings.APIKey == "" && c.snap.Getenv(preset.KeyEnv) == "" && c.live == nil:
+		case keyless(id):
 			return fmt.Sprintf("it has no key; put %s in %s, or run `chela onboard`", preset.KeyEnv, onboard.EnvFile(c.paths))
 		}
 		return ""
@@ -280,9 +289,12 @@ func (c *checkup) checkModels(ctx context.Context, plugins []*registry.Entry) {
 		}
 		seen[model] = true
 		name, why := cmp.Or(model, "the first provider's model"), flaw(model)
+		provider, _, qualified := strings.Cut(model, "/")
 		switch {
 		case strings.HasPrefix(model, "offline/") || model == "" && !anyKey && len(c.snap.Models.Providers) == 0:
 			c.report("warning", "model", "agent %s has no model, so a stand-in answers; run `chela onboard`", agent.ID)
+		case qualified && harnesses[provider] != "" && keyless(provider):
+			c.report("warning", "model", "%s has no key, so it answers only through a login of %s's own; try it with `chela agent -m hello`", name, harnesses[provider])
 		case why != "":
 			c.report("problem", "model", "%s: %s", name, why)
 		case !c.deep:
@@ -393,7 +405,7 @@ func (c *checkup) checkSecurity(ctx context.Context) {
 		}
 	}
 	if report.Summary.Warn > 0 {
-		c.report("warning", "security", "findings to review: %d; see `chela security audit`", report.Summary.Warn)
+		c.report("warning", "security", "findings to review: %d; see `chela security audit%s`", report.Summary.Warn, map[bool]string{true: " --deep"}[c.deep])
 	} else if report.Summary.Critical == 0 {
 		c.report("ok", "security", "the audit finds nothing unsafe")
 	}

@@ -36,7 +36,7 @@ const starter = `// Chela's config, in JSON5. A running gateway applies each cha
     },
   },
 
-  // To connect a model, describe its provider and name it. Keep the key in .env, beside this file.
+  // To connect a model, run "chela onboard", or name it here. Keep the key in .env, beside this file.
   // models: { providers: { openai: { baseUrl: "https://api.openai.com/v1", apiKey: "${OPENAI_API_KEY}" } } },
   // agents: { defaults: { model: "openai/MODEL" } },
 

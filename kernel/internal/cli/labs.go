@@ -82,7 +82,7 @@ func newLabSwitchCommand(a *app, state string) *cobra.Command {
 // adviseOnLab says when a switch is not the whole story.
 func (a *app) adviseOnLab(ctx context.Context, lab config.Lab, on bool) {
 	snap, err := a.config(ctx)
-	advice := fmt.Sprintf("It takes effect from the %s.", lab.Effect)
+	advice := fmt.Sprintf("It takes effect %s.", strings.Replace(lab.Effect, "next", "from the next", 1))
 	switch {
 	case err != nil:
 		return

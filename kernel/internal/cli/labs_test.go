@@ -48,6 +48,16 @@ func TestLabSwitches(t *testing.T) {
 	}
 }
 
+func TestASwitchSaysWhenItTakesEffect(t *testing.T) {
+	for name, want := range map[string]string{"host-desktop": "It takes effect at once.", "code-mode": "It takes effect from the next run."} {
+		var output bytes.Buffer
+		a := &app{paths: configtest.Write(t, "{}"), stdout: &output, stderr: &output}
+		if a.run(t.Context(), []string{"labs", "on", name}) != 0 || !strings.Contains(output.String(), want) {
+			t.Errorf("%s: %s", name, &output)
+		}
+	}
+}
+
 func TestTheManualListsTheLabs(t *testing.T) {
 	var table strings.Builder
 	describe := func(w config.Write, key string) string {

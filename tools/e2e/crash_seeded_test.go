@@ -210,7 +210,7 @@ func (m *mayhem) settle() {
 }
 
 func (m *mayhem) checkReplies() {
-	repeats := 0
+	repeats, apologies := 0, 0
 	for _, p := range m.people {
 		answers := p.answers()
 		if m.tally.Messages += len(p.sent); p.channel == "telegram" {
@@ -223,7 +223,7 @@ func (m *mayhem) checkReplies() {
 			own := slices.Index(answers, "done "+name)
 			if own < 0 && len(answers) > 0 && !strings.HasPrefix(answers[0], "done ") {
 				own = 0
-				m.tally.Apologies++
+				apologies++
 				m.t.Logf("%s: %s", name, answers[0])
 			}
 			if own < 0 || slices.ContainsFunc(answers[:own], func(text string) bool { return strings.HasPrefix(text, "done ") }) {
@@ -231,6 +231,10 @@ func (m *mayhem) checkReplies() {
 			}
 			answers = answers[own+1:]
 		}
+	}
+	// An apology counts as an answer, so a gateway that did little else would pass.
+	if m.tally.Apologies += apologies; apologies > killsPerHome {
+		m.t.Errorf("%d kills cost %d apologies", killsPerHome, apologies)
 	}
 	// A conversation has one reply on its way at a time.
 	if repeats > m.exposed*peoplePerChannel {
@@ -249,12 +253,13 @@ func (m *mayhem) checkTools() {
 			allowed.WriteString(line)
 			open[entry.Run+" "+entry.Call] = true
 		} else if entry.Kind == "outcome" {
+			if !open[entry.Run+" "+entry.Call] {
+				m.t.Errorf("an outcome follows no decision, or another outcome: %s", line)
+			}
 			delete(open, entry.Run+" "+entry.Call)
 		}
 	}
-	// A turn that is given up after five restarts never learns how its last calls ended.
-	gaveUp := slices.ContainsFunc(m.people, func(p *talker) bool { return strings.Contains(strings.Join(p.heard, " "), "given it up") })
-	if len(open) > 0 && !gaveUp {
+	if len(open) > 0 {
 		m.t.Errorf("the ledger has no outcome for the calls %q", slices.Sorted(maps.Keys(open)))
 	}
 	ran := map[string]bool{}

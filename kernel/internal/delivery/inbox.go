@@ -134,6 +134,9 @@ func (s *Service) resume(row store.Inbound) error {
 		return err
 	}
 	m.Resumed = true
+	if row.Resumes < 0 || row.Resumes >= maxResumes {
+		s.Abandon(s.ctx, m.run())
+	}
 	if row.Resumes < 0 {
 		s.conclude(m, "I was restored from a backup before I had answered your message. Check what was done, and send it again if need be.", s.Store.Commit)
 		return nil

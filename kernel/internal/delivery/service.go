@@ -18,6 +18,7 @@ import (
 	"github.com/chela/chela/kernel/internal/approval"
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/hook"
+	"github.com/chela/chela/kernel/internal/identity"
 	"github.com/chela/chela/kernel/internal/pairing"
 	"github.com/chela/chela/kernel/internal/redact"
 	"github.com/chela/chela/kernel/internal/scripthook"
@@ -39,6 +40,8 @@ type Options struct {
 	Redactor  *redact.Live
 	// ModelOf names the model that would answer for an agent.
 	ModelOf func(*config.Agent) string
+	// Abandon closes the record of a run that is given up.
+	Abandon func(context.Context, identity.Run)
 	// Publish is told of every turn's progress, and must not block.
 	Publish func(turn.Event)
 	Log     hclog.Logger

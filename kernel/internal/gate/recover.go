@@ -36,3 +36,21 @@ func (g *Gate) Recover(ctx context.Context, run identity.Run, callID string) str
 	}
 	return "The call did not run: the gateway restarted before it was allowed."
 }
+
+// Abandon closes the record of every call of a run that will not be resumed.
+func (g *Gate) Abandon(ctx context.Context, run identity.Run) {
+	var open []string
+	for record, err := range g.Ledger.Query(ctx, ledger.Filter{Session: run.SessionKey, Run: run.ID}) {
+		if err != nil {
+			g.Log.Error("cannot close the record of a run that was given up", "run", run.ID, "error", err)
+			break
+		}
+		open = slices.DeleteFunc(open, func(call string) bool { return call == record.Call })
+		if record.Kind == ledger.Allowed || record.Kind == ledger.Asked {
+			open = append(open, record.Call)
+		}
+	}
+	for _, call := range open {
+		g.Recover(ctx, run, call)
+	}
+}

@@ -85,6 +85,10 @@ func TestLimitsOfTheInboxAndTheOutbox(t *testing.T) {
 	ops := []store.Op{
 		store.PutOutbound(1, []byte(`{"key": "k", "to": `+chat+`, "text": "stale", "expiresAt": "2020-01-01T00:00:00Z"}`)),
 		store.PutInbound(2, []byte(`{"runId": "r", "agentId": "main", "sessionKey": "agent:main:main", "conversation": `+chat+`, "text": "fatal"}`)),
+		r.ledger.Op(ledger.Entry{Kind: ledger.Allowed, Session: "agent:main:main", Run: "r", Call: "ended"}),
+		r.ledger.Op(ledger.Entry{Kind: ledger.Outcome, Session: "agent:main:main", Run: "r", Call: "ended", Outcome: "ok"}),
+		r.ledger.Op(ledger.Entry{Kind: ledger.Allowed, Session: "agent:main:main", Run: "r", Call: "running"}),
+		r.ledger.Op(ledger.Entry{Kind: ledger.Asked, Session: "agent:main:main", Run: "r", Call: "waiting"}),
 	}
 	if err := r.store.Commit(append(ops, slices.Repeat([]store.Op{store.CountResume(2)}, 5)...)...); err != nil {
 		t.Fatal(err)
@@ -92,6 +96,7 @@ func TestLimitsOfTheInboxAndTheOutbox(t *testing.T) {
 	r.Stop()
 	r.start()
 	r.wantReply(1, "went down 6 times")
+	r.wantLedger("allowed outcome:ok allowed asked outcome:unknown answered:cancelled")
 	wantText(t, r.logged(), "it expired")
 
 	r.chat.FailNext("sendMessage", faketelegram.Flood(3600))

@@ -14,9 +14,11 @@ import (
 
 	_ "modernc.org/sqlite" // the database/sql driver
 
+	"github.com/chela/chela/sdk/client"
 	"github.com/chela/chela/tools/fake/discord"
 	"github.com/chela/chela/tools/fake/openai"
 	"github.com/chela/chela/tools/fake/slack"
+	"github.com/chela/chela/tools/fake/telegram"
 )
 
 type backupReport struct {
@@ -266,4 +268,31 @@ func TestRestoreRefusesWhatIsNotWhole(t *testing.T) {
 	h.restore(archive)
 	h.start()
 	wantText(t, h.chela("sessions"), "agent:main:main")
+}
+
+func TestRestoreKeepsWhatWasRevokedSince(t *testing.T) {
+	t.Parallel()
+	a := assistant{newHome(t), telegram.New(t), openai.New(t, obey)}
+	a.configure(modelAt(a.model.URL) + strings.Replace(ownerOnTelegram(a.chat), "allowlist", "pairing", 1) + `tools: {exec: {security: "allowlist", ask: "on-miss"}}`)
+	a.start()
+	for user, file := range map[int64]string{2: "revoked", 3: "kept"} {
+		a.says(user, "let me in", "pairing")
+		a.chela("pairing", "approve", "telegram", onDatabase(t, a.database(), "SELECT code FROM pairings WHERE approved_at = 0"))
+		fleetMember{a.home, "the gateway"}.answer(`call exec {"command": "touch `+file+`"}`, client.AllowAlways)
+	}
+	archive := a.backUp()
+	a.chela("pairing", "revoke", "telegram", "2")
+	a.chela("approvals", "grants", "revoke", onDatabase(t, a.database(), "SELECT id FROM grants WHERE request LIKE '%touch revoked%'"))
+	const standing = "SELECT (SELECT group_concat(sender_id) FROM (SELECT * FROM pairings ORDER BY sender_id)) || ' and ' || (SELECT count(*) FROM grants)"
+	wantText(t, strings.Join(a.restore(archive).Notes, "\n"), "stay so (2)")
+	if got := onDatabase(t, a.database(), standing); got != "3 and 1" {
+		t.Errorf("the paired senders and the number of grants are %s", got)
+	}
+
+	// A database that was made afresh knows of no revocation, and must not be taken to have revoked everything.
+	a.stop()
+	mustDo(t, os.RemoveAll(filepath.Dir(a.database())))
+	a.start()
+	wantText(t, strings.Join(a.restore(archive).Notes, "\n"), "(4) are in force, even any that were revoked")
+	wantText(t, onDatabase(t, a.database(), standing), "2,3 and 2")
 }

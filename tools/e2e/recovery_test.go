@@ -49,6 +49,7 @@ func TestCorruptDatabase(t *testing.T) {
 	h.refused([]string{"backup"}, "no backup was made")
 	wantText(t, fileAt(t, h.database()+"-wal"), "the last commits")
 	mustDo(t, os.Remove(h.database()+"-wal"))
+	h.refused([]string{"gateway"}, "it is empty", "chela restore")
 
 	// Damage deep in the file shows only when it is met.
 	h.write(h.database(), sound[:page*4096]+strings.Repeat("\xff", 4096)+sound[(page+1)*4096:])

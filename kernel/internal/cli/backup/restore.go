@@ -26,6 +26,7 @@ type restoration struct {
 	// stamp makes the names of this restore's folders unique, and incoming holds the unpacked state.
 	stamp, incoming string
 	outside         []outsider
+	revocationsKept bool
 }
 
 // outsider is a config file or a workspace that is not in the state folder.

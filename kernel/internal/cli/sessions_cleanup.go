@@ -49,6 +49,9 @@ func (a *app) printCleanup(result gateway.Cleanup) {
 	if len(result.Transcripts) == 0 {
 		fmt.Fprintln(a.stdout, "No transcript is due to go.")
 	}
+	if result.LedgerEntries > 0 {
+		fmt.Fprintf(a.stdout, "Pruned %d entries of the ledger under maxLedgerEntries.\n", result.LedgerEntries)
+	}
 	if result.ClockJumped {
 		fmt.Fprintln(a.stdout, "The clock has moved by over a week, so none was judged by its age. If it is right, pass --enforce.")
 	}

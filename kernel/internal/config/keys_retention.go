@@ -16,6 +16,8 @@ type Maintenance struct {
 	ResetArchiveRetention Age  `json:"resetArchiveRetention" cfg:"loose"`
 	MaxDiskBytes          Size `json:"maxDiskBytes" default:"10gb" cfg:"loose"`
 	HighWaterBytes        Size `json:"highWaterBytes" cfg:"loose"`
+	// MaxLedgerEntries has no default, since only the operator knows what the record is needed for.
+	MaxLedgerEntries int `json:"maxLedgerEntries" min:"1000"`
 }
 
 // Age is a duration such as "12h" or "30d". A bare number is days, and false is none.

@@ -3,8 +3,10 @@ package gateway
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/chela/chela/kernel/internal/ledger"
 	"github.com/chela/chela/kernel/internal/sandbox"
 	"github.com/chela/chela/kernel/internal/session"
 	"github.com/chela/chela/kernel/internal/store"
@@ -20,6 +22,8 @@ const (
 	// After the clock has moved by clockJump between two rounds, ages are not believed for clockDoubt.
 	clockJump  = 7 * 24 * time.Hour
 	clockDoubt = 24 * time.Hour
+	// largeLedger is the number of entries past which the log asks for a bound.
+	largeLedger = 5_000_000
 )
 
 type cleanupParams struct {
@@ -37,6 +41,8 @@ type Cleanup struct {
 	ExcessBytes int64 `json:"excessBytes"`
 	// ClockJumped means that nothing was judged by its age.
 	ClockJumped bool `json:"clockJumped"`
+	// LedgerEntries counts those that were pruned.
+	LedgerEntries int64 `json:"ledgerEntries,omitempty"`
 }
 
 func (g *Gateway) keepBounded(ctx context.Context) {
@@ -99,7 +105,44 @@ func (g *Gateway) cleanUp(ctx context.Context, p cleanupParams, now time.Time) (
 	if p.DryRun {
 		return c, nil
 	}
-	return c, g.store.Write(ops...)
+	if err = g.store.Write(ops...); err == nil && c.Applied {
+		c.LedgerEntries, err = g.boundLedger(ctx, int64(snap.Session.Maintenance.MaxLedgerEntries))
+	}
+	return c, err
+}
+
+// boundLedger prunes the ledger to its newest entries. That would erase the signs of tampering, so it
+// verifies the whole chain first, and to do that seldom it waits until there are a tenth too many.
+func (g *Gateway) boundLedger(ctx context.Context, limit int64) (removed int64, _ error) {
+	head, err := g.store.LedgerHead()
+	if err != nil {
+		return 0, err
+	}
+	entryAfter := func(seq int64) (ledger.Record, error) {
+		for record, err := range g.ledger.Query(ctx, ledger.Filter{After: seq}) {
+			return record, err
+		}
+		return ledger.Record{}, nil
+	}
+	oldest, err := entryAfter(0)
+	count := head.Seq - oldest.Seq + 1
+	if err == nil && limit == 0 && count > largeLedger {
+		g.log.Warn("the ledger grows without bound; export it, and set session.maintenance.maxLedgerEntries", "entries", count)
+	}
+	if err != nil || limit == 0 || count <= limit+limit/10 {
+		return 0, err
+	}
+	if _, err := g.ledger.Verify(ctx, ledger.Expect{}); err != nil {
+		return 0, fmt.Errorf("the ledger is not pruned, because it does not verify; see `chela ledger verify`: %w", err)
+	}
+	kept, err := entryAfter(head.Seq - limit)
+	if err != nil {
+		return 0, err
+	}
+	if holds, _ := g.store.LedgerHolds(ctx, kept.Time); len(holds) > 0 {
+		g.log.Warn("the ledger stays over session.maintenance.maxLedgerEntries until a plugin has caught up", "plugin", holds[0].Plugin)
+	}
+	return g.ledger.Prune(ctx, kept.Time, "gateway", "session.maintenance.maxLedgerEntries")
 }
 
 // watchClock reports whether the clock has jumped lately, as it also seems to after a long stop. A

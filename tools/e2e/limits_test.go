@@ -127,3 +127,24 @@ func TestLimitsOfPromptsAndSubagents(t *testing.T) {
 	}
 	a.kill()
 }
+
+func TestLimitOfAJobsFailures(t *testing.T) {
+	t.Parallel()
+	model := openai.New(t, func(openai.Request) openai.Answer { return openai.Answer{Status: 400, Text: "out of order"} })
+	h := startGateway(t, modelAt(model.URL))
+	h.chela("cron", "add", "--name", "doomed", "--every", "1d", "--no-deliver", "-m", "try")
+	for failures := 1; failures <= 10; failures++ {
+		h.chela("cron", "run", "doomed")
+		var job struct {
+			Enabled bool
+			State   struct{ ConsecutiveErrors int }
+		}
+		eventually(t, "the run has failed", func() bool {
+			h.decode(&job, "cron", "get", "doomed")
+			return job.State.ConsecutiveErrors == failures
+		})
+		if job.Enabled != (failures < 10) {
+			t.Fatalf("after %d failures the job is %+v", failures, job)
+		}
+	}
+}

@@ -124,7 +124,7 @@ func (s *Service) enqueue(replies ...*reply) {
 // drain sends a destination's replies, starting with r, until none is left.
 func (s *Service) drain(to destination, r *reply) {
 	for r != nil {
-		err := s.send(r)
+		err := s.send(r, s.attempt)
 		if err != nil && s.ctx.Err() != nil {
 			return
 		}
@@ -168,7 +168,7 @@ func (s *Service) finish(r *reply, failure error) {
 }
 
 // send tries until the reply is delivered, cannot be, or has expired.
-func (s *Service) send(r *reply) error {
+func (s *Service) send(r *reply, attempt func(context.Context, *account, *reply) *pluginv1.SendFailure) error {
 	ctx, cancel := context.WithDeadline(s.ctx, r.ExpiresAt)
 	defer cancel()
 	for failures := 0; ctx.Err() == nil; {
@@ -176,7 +176,7 @@ func (s *Service) send(r *reply) error {
 		if !s.await(ctx, func() bool { a = s.connectedAccount(r.To); return a != nil }) {
 			break
 		}
-		failure := s.attempt(ctx, a, r)
+		failure := attempt(ctx, a, r)
 		if failure == nil {
 			return nil
 		}

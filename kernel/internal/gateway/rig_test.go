@@ -60,7 +60,7 @@ var (
 
 func TestMain(m *testing.M) {
 	codemode.ServeWorker()
-	supervisor.RunChild(slices.Concat(withRecheck, withProxies, withEveryRoute))
+	supervisor.RunChild(slices.Concat(withRecheck, withProxies, withEveryRoute, withGlutton))
 	rogue.Main()
 	os.Exit(m.Run())
 }

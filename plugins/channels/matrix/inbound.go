@@ -28,14 +28,17 @@ type lockedEvent struct {
 	Since    time.Time
 }
 
+// awaitKey notes an event that cannot be read yet, in place of the oldest if there are too many.
+func (s *state) awaitKey(roomID, eventID string) {
+	s.Locked = append(s.Locked[max(0, len(s.Locked)-maxLocked+1):], lockedEvent{roomID, eventID, time.Now()})
+}
+
 // receive delivers an event if it holds a message. An error means that it should be tried again.
 func (a *account) receive(ctx context.Context, inbox channel.Inbox, roomID string, e event) error {
 	err := a.deliver(ctx, inbox, roomID, e)
 	if errors.Is(err, errNoKey) {
 		a.log.Warn("an encrypted message waits for its key", "room", roomID, "sender", e.Sender, "reason", err)
-		a.locked(func(s *state) {
-			s.Locked = append(s.Locked[max(0, len(s.Locked)-maxLocked+1):], lockedEvent{roomID, e.ID, time.Now()})
-		})
+		a.locked(func(s *state) { s.awaitKey(roomID, e.ID) })
 		return nil
 	}
 	return err

@@ -1,0 +1,1 @@
+rules: [{id: no-notes, when: 'tool == "read" && args.path endsWith ".txt"', action: block, reason: notes are private}]

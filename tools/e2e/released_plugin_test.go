@@ -95,9 +95,9 @@ func TestReleasedPluginRuns(t *testing.T) {
 
 		var ticket string
 		mustDo(t, json.Unmarshal([]byte(call("released.echo", "{}")), &ticket))
-		socket, _, err := websocket.Dial(t.Context(), h.URL+ticket, nil) //nolint:bodyclose // The library closes it.
+		socket, _, err := websocket.Dial(t.Context(), h.URL+ticket, nil)
 		mustDo(t, err)
-		defer socket.CloseNow()
+		defer func() { _ = socket.CloseNow() }()
 		mustDo(t, socket.Write(t.Context(), websocket.MessageBinary, []byte("marco")))
 		_, echoed, _ := socket.Read(t.Context())
 		wantText(t, string(echoed), "marco")

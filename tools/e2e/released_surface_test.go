@@ -193,9 +193,9 @@ func (s surface) addRoutes(h *home) {
 // addMethods learns each method's scope from the refusal of a client that has only the narrowest one.
 func (s surface) addMethods(h *home) {
 	ctx := h.t.Context()
-	conn, _, err := websocket.Dial(ctx, h.URL, nil) //nolint:bodyclose // The library closes it.
+	conn, _, err := websocket.Dial(ctx, h.URL, nil)
 	mustDo(h.t, err)
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	conn.SetReadLimit(-1)
 	type frame struct {
 		Type    string

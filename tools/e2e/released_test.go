@@ -118,7 +118,7 @@ func replaceInText(data []byte, pairs ...string) []byte {
 // save records a home folder in which nothing runs, without its logs and programs. Pairs are texts to replace.
 func (r release) save(h *home, name string, pairs ...string) {
 	h.t.Helper()
-	mustDo(h.t, filepath.WalkDir(h.Dir, func(path string, entry fs.DirEntry, err error) error {
+	mustDo(h.t, filepath.WalkDir(h.Dir, func(path string, _ fs.DirEntry, err error) error {
 		if err == nil && strings.HasSuffix(path, ".db") {
 			onDatabase(h.t, path, "VACUUM") // This also folds the write-ahead log in.
 		} else if strings.HasSuffix(path, "-wal") || strings.HasSuffix(path, "-shm") {

@@ -3,6 +3,7 @@ export CGO_ENABLED := 0
 PROGRAMS := $(dir $(wildcard ./tools/chela*/main.go))
 PREFIX ?= $(HOME)/.local
 DIST ?= dist
+RELEASE ?= v0.1.0
 
 .PHONY: build run install dist test race e2e bench lint generate web baseline clean
 
@@ -57,9 +58,11 @@ node_modules: package-lock.json
 	npm ci --no-audit --no-fund
 	@touch $@
 
-# Records the protocol as released, so that `make lint` refuses a later change that would break it.
-baseline:
+# Records what RELEASE promises, so that `make lint` and `make e2e` refuse a later change that would break it.
+baseline: build
 	buf breaking --against proto/baseline.binpb
+	CHELA_BIN=$(CURDIR)/bin/chela RECORD_RELEASE=$(RELEASE) go test -trimpath -tags e2e -count=1 -timeout 30m -run '^TestRecordRelease$$' ./tools/e2e
+	$(MAKE) e2e RUN=Released
 	buf build --exclude-source-info -o proto/baseline.binpb
 
 clean:

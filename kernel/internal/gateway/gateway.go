@@ -199,7 +199,7 @@ func (g *Gateway) assemble(ctx context.Context) (err error) {
 	g.addMethods()
 	g.delivery, err = delivery.Open(ctx, delivery.Options{
 		Config: g.config, Store: g.store, Sessions: g.sessions, Turns: g.turns, Approvals: g.approvals, Pairing: pairing.Book{Store: g.store, Ledger: g.ledger},
-		Hooks: g.hooks, Scripts: g.scripts, Redactor: g.redactor, ModelOf: g.modelOf, Publish: g.api.Publish, Log: g.log,
+		Hooks: g.hooks, Scripts: g.scripts, Redactor: g.redactor, ModelOf: g.modelOf, Abandon: g.gate.Abandon, Publish: g.api.Publish, Log: g.log,
 	})
 	if err == nil {
 		g.onStop(g.delivery.Close)

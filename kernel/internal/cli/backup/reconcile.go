@@ -19,7 +19,8 @@ import (
 
 // reconcile prepares the unpacked state for a world that has moved on. Its waiting work is dropped.
 // If the database that it replaces is a later one of the same gateway, what that knows of the outside
-// world is kept: the messages it has seen or still owes an answer, its spending and its ledger.
+// world is kept: the messages it has seen or still owes an answer, its spending, its ledger and
+// what it has revoked.
 func (r *restoration) reconcile(ctx context.Context) error {
 	now, later := time.Now(), filepath.Join(r.incoming, asideFolder)
 	var lastHead ledger.Mark
@@ -35,6 +36,11 @@ func (r *restoration) reconcile(ctx context.Context) error {
 		carried, err := r.carryOver(ctx, conn)
 		if err != nil {
 			r.note("Nothing is carried over from the database that was replaced, which cannot be read: %v.", err)
+		}
+		var standing int
+		_ = conn.QueryRowContext(ctx, "SELECT (SELECT count(*) FROM main.grants) + (SELECT count(*) FROM main.pairings WHERE approved_at > 0)").Scan(&standing)
+		if standing > 0 && !r.revocationsKept {
+			r.note("The backup's grants and paired senders (%d) are in force, even any that were revoked since; see `chela approvals grants list` and `chela pairing list`.", standing)
 		}
 		if carried {
 			if lastHead, err = exportAfter(ctx, conn, r.LedgerHead.Seq, later); err != nil {
@@ -74,12 +80,13 @@ func (r *restoration) carryOver(ctx context.Context, conn *sql.Conn) (bool, erro
 		return false, err
 	}
 	var behind bool
-	var revoked, unanswered int
+	var unanswered int
 	err := conn.QueryRowContext(ctx, `SELECT
 		(SELECT coalesce(max(received_at), 0) FROM live.receipts) < (SELECT coalesce(max(received_at), 0) FROM main.receipts WHERE received_at > ?),
-		(SELECT count(*) FROM main.grants WHERE id NOT IN (SELECT id FROM live.grants)) + (SELECT count(*) FROM main.pairings
-			WHERE approved_at > 0 AND (channel, account, sender_id) NOT IN (SELECT channel, account, sender_id FROM live.pairings WHERE approved_at > 0)),
-		(SELECT count(*) FROM live.inbox)`, time.Now().AddDate(0, 0, -6).UnixMilli()).Scan(&behind, &revoked, &unanswered)
+		(SELECT count(*) FROM live.inbox)`, time.Now().AddDate(0, 0, -6).UnixMilli()).Scan(&behind, &unanswered)
+	if err == nil {
+		err = r.keepRevocations(ctx, conn)
+	}
 	if err != nil || behind {
 		return false, err
 	}
@@ -96,10 +103,37 @@ func (r *restoration) carryOver(ctx context.Context, conn *sql.Conn) (bool, erro
 	if unanswered > 0 {
 		r.note("The senders of the messages that had no answer yet (%d) are asked to send them again.", unanswered)
 	}
-	if revoked > 0 {
-		r.note("Grants or paired senders that were removed after the backup are back (%d); see `chela approvals grants list` and `chela pairing list`.", revoked)
-	}
 	return true, nil
+}
+
+// keepRevocations takes from the backup the grants and paired senders that the later database no longer
+// has. One whose ledger does not go on from the backup's was made afresh, and has revoked nothing.
+func (r *restoration) keepRevocations(ctx context.Context, conn *sql.Conn) (err error) {
+	var later bool
+	err = conn.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM live.ledger WHERE seq = ?1 AND hash = ?2)
+		OR coalesce((SELECT min(seq) FROM live.ledger), 0) > max(?1, 1)`, r.LedgerHead.Seq, r.LedgerHead.Hash).Scan(&later)
+	if err != nil || !later {
+		return err
+	}
+	var changed int64
+	for _, statement := range []string{
+		`DELETE FROM main.grants WHERE id NOT IN (SELECT id FROM live.grants)`,
+		`UPDATE main.grants AS g SET expires_at = l.expires_at FROM live.grants AS l
+			WHERE l.id = g.id AND l.expires_at > 0 AND (g.expires_at = 0 OR g.expires_at > l.expires_at)`,
+		`DELETE FROM main.pairings WHERE approved_at > 0
+			AND (channel, account, sender_id) NOT IN (SELECT channel, account, sender_id FROM live.pairings WHERE approved_at > 0)`,
+	} {
+		result, err := conn.ExecContext(ctx, statement)
+		if err != nil {
+			return err
+		}
+		n, _ := result.RowsAffected() // SQLite always knows.
+		changed += n
+	}
+	if r.revocationsKept = true; changed > 0 {
+		r.note("Grants and paired senders that were revoked or shortened after the backup stay so (%d).", changed)
+	}
+	return nil
 }
 
 // exportAfter saves the end of the ledger that is being replaced, and returns its head.

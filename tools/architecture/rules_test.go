@@ -73,7 +73,7 @@ func objection(file, imported string) string {
 	ours, internal := strings.CutPrefix(imported, module)
 	first, _, _ := strings.Cut(imported, "/")
 	switch {
-	case under(file, "kernel") && internal && !under(ours, "internal", "kernel", "proto", "sdk"):
+	case under(file, "kernel") && internal && !under(ours, "kernel", "proto", "sdk"):
 		return "the kernel knows no plugin"
 	case under(file, "kernel") && !internal && strings.Contains(first, ".") && !under(imported, kernelLibraries...):
 		return "it is not one of the kernel's libraries"
@@ -87,7 +87,7 @@ func objection(file, imported string) string {
 		return "a bundled plugin has no private door"
 	case under(file, "examples") && internal && !under(ours, "sdk", path.Dir(file)):
 		return "an example builds from the SDK alone"
-	case under(file, "internal", "sdk", "proto") && internal && !under(ours, "internal", "sdk", "proto"):
+	case under(file, "sdk", "proto") && internal && !under(ours, "sdk", "proto"):
 		return "the SDK stays clear of the kernel"
 	}
 	return ""

@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/chela/chela/internal/peer"
 	"github.com/chela/chela/kernel/internal/registry"
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
+	"github.com/chela/chela/proto/peer"
 )
 
 // The descriptors that a child gets after the standard three.

@@ -17,8 +17,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
-	"github.com/chela/chela/internal/peer"
 	pluginv1 "github.com/chela/chela/proto/chela/plugin/v1"
+	"github.com/chela/chela/proto/peer"
 )
 
 // orphanGrace is how long a plugin may clean up after the kernel has gone.

@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/chela/chela/internal/peer"
+	"github.com/chela/chela/proto/peer"
 )
 
 func TestPID(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/chela/chela/kernel/internal/config/json5"
+	"github.com/chela/chela/kernel/internal/durable"
 	"github.com/chela/chela/kernel/internal/pathname"
 )
 
@@ -195,7 +196,7 @@ func save(files []*source, original map[string][]byte) error {
 			return fmt.Errorf("%s is read-only; make it writable, or change it where it is managed", file.path)
 		}
 		var err error
-		if staged[i], err = stage(file.real, file.text); err != nil {
+		if staged[i], err = durable.Stage(file.real, file.text, durable.AsBefore); err != nil {
 			return err
 		}
 		defer os.Remove(staged[i])
@@ -207,7 +208,7 @@ func save(files []*source, original map[string][]byte) error {
 		}
 	}
 	for i, file := range files {
-		if err := errors.Join(os.Rename(staged[i], file.real), syncDir(filepath.Dir(file.real))); err != nil {
+		if err := errors.Join(os.Rename(staged[i], file.real), durable.SyncDir(filepath.Dir(file.real))); err != nil {
 			return fmt.Errorf("cannot write %s: %w", file.path, err)
 		}
 	}

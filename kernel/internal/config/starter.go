@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/chela/chela/kernel/internal/durable"
 )
 
 const starter = `// Chela's config, in JSON5. A running gateway applies each change as you save it.
@@ -55,7 +57,7 @@ func EnsureDefault(paths Paths) (created bool, err error) {
 	}
 	token := make([]byte, 24)
 	_, _ = rand.Read(token) // never fails
-	staged, err := stage(paths.Config, fmt.Appendf(nil, starter, hex.EncodeToString(token)))
+	staged, err := durable.Stage(paths.Config, fmt.Appendf(nil, starter, hex.EncodeToString(token)), durable.Private)
 	if err != nil {
 		return false, err
 	}
@@ -66,5 +68,5 @@ func EnsureDefault(paths Paths) (created bool, err error) {
 	} else if err != nil {
 		return false, fmt.Errorf("cannot create the config: %w", err)
 	}
-	return true, syncDir(filepath.Dir(paths.Config))
+	return true, durable.SyncDir(filepath.Dir(paths.Config))
 }

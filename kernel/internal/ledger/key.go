@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/durable"
 )
 
 // KeyFile returns the path of the signing key.
@@ -53,16 +54,12 @@ func ensureSeed(path string) ([]byte, error) {
 
 // createSeed links a finished file into place, so that of two processes that race both use the winner's.
 func createSeed(path string) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".ledger.key-*")
+	seed := make([]byte, ed25519.SeedSize)
+	_, _ = rand.Read(seed) // It never fails.
+	staged, err := durable.Stage(path, fmt.Appendf(nil, "%x\n", seed), durable.Private)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name())
-	seed := make([]byte, ed25519.SeedSize)
-	_, _ = rand.Read(seed) // It never fails.
-	_, err = fmt.Fprintf(f, "%x\n", seed)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Link(f.Name(), path)
+	defer os.Remove(staged)
+	return os.Link(staged, path)
 }

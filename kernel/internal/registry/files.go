@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/chela/chela/kernel/internal/durable"
 )
 
 // Verify checks the plugin's files against its record, and names those that are modified,
@@ -86,7 +88,7 @@ func copyReadOnly(from, to string) error {
 	})
 	for folder := range folders {
 		if err == nil {
-			err = syncDir(folder)
+			err = durable.SyncDir(folder)
 		}
 	}
 	return err
@@ -122,13 +124,4 @@ func openRegular(path string) (*os.File, error) {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
 	return file, nil
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/durable"
 	"github.com/chela/chela/sdk/manifest"
 )
 
@@ -160,19 +161,7 @@ func Commit(paths config.Paths, e *Entry) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(dir, ".record-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), filepath.Join(dir, e.ID()+".json")); err != nil {
-		return err
-	}
-	return syncDir(dir)
+	return durable.Replace(filepath.Join(dir, e.ID()+".json"), data, durable.Private)
 }
 
 // ErrInUse means that a copy of a plugin is held.
@@ -229,5 +218,5 @@ func Uninstall(paths config.Paths, id string) error {
 	if err := os.Remove(filepath.Join(recordsDir(paths), id+".json")); err != nil {
 		return err
 	}
-	return syncDir(recordsDir(paths))
+	return durable.SyncDir(recordsDir(paths))
 }

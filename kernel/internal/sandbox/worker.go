@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/durable"
 	"github.com/chela/chela/kernel/internal/identity"
 	"github.com/chela/chela/kernel/internal/session"
 )
@@ -48,5 +49,5 @@ func ReadAttached(paths config.Paths) (attached map[string]identity.Worker, _ er
 // SaveAttached replaces what ReadAttached returns, whole or not at all.
 func SaveAttached(paths config.Paths, attached map[string]identity.Worker) error {
 	data, _ := json.Marshal(attached) // It holds only text and Booleans.
-	return config.Replace(filepath.Join(paths.State, AttachedFile), data)
+	return durable.Replace(filepath.Join(paths.State, AttachedFile), data, durable.AsBefore)
 }

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/durable"
 )
 
 // EnvFile returns the .env file that a gateway reads wherever it is started.
@@ -44,16 +45,7 @@ func SetEnv(paths config.Paths, variables map[string]string) error {
 		}
 		text.WriteString(line)
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".env.*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(text.String())
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return durable.Replace(path, []byte(text.String()), durable.Private)
 }
 
 func envLine(name, value string) (string, error) {

@@ -10,6 +10,8 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 const (
@@ -192,8 +194,7 @@ func Parse(data []byte) (*Manifest, error) {
 // Encode returns the manifest as it is written to its file.
 func (m *Manifest) Encode() ([]byte, error) {
 	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
+	encoder := plainjson.NewEncoder(&out)
 	encoder.SetIndent("", "  ")
 	err := encoder.Encode(m)
 	return out.Bytes(), err

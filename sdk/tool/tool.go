@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -18,6 +17,7 @@ import (
 	"github.com/chela/chela/sdk/internal/core"
 	"github.com/chela/chela/sdk/internal/wire"
 	"github.com/chela/chela/sdk/manifest"
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 // Call says who is calling a tool.
@@ -136,11 +136,8 @@ func asResult(value any) (sdk.ToolResult, error) {
 	case sdk.ToolResult:
 		return value, nil
 	}
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return sdk.ToolResult{Text: strings.TrimSuffix(text.String(), "\n"), IsJSON: true}, err
+	text, err := plainjson.Marshal(value)
+	return sdk.ToolResult{Text: string(text), IsJSON: true}, err
 }
 
 type handler func(context.Context, *Call, []byte) (sdk.ToolResult, error)

@@ -25,10 +25,17 @@ type chatWindow struct {
 	seen int
 }
 
-func (h *home) openChat(t *testing.T) *chatWindow {
-	w := &chatWindow{t: t, cmd: h.command("chat")}
+func (h *home) openChat(t *testing.T) *chatWindow { return h.openTerminal(t, 120, "chat") }
+
+// onTerminal runs any command on a terminal that is wide enough for its longest lines.
+func (h *home) onTerminal(t *testing.T, args ...string) *chatWindow {
+	return h.openTerminal(t, 200, args...)
+}
+
+func (h *home) openTerminal(t *testing.T, columns uint16, args ...string) *chatWindow {
+	w := &chatWindow{t: t, cmd: h.command(args...)}
 	var err error
-	if w.keyboard, err = pty.StartWithSize(w.cmd, &pty.Winsize{Rows: 40, Cols: 120}); err != nil {
+	if w.keyboard, err = pty.StartWithSize(w.cmd, &pty.Winsize{Rows: 40, Cols: columns}); err != nil {
 		t.Fatal(err)
 	}
 	go func() { _, _ = io.Copy(&w.screen, w.keyboard) }()

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -13,8 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/creack/pty"
 
 	fake "github.com/chela/chela/tools/fake/openai"
 )
@@ -43,25 +40,6 @@ func (h *home) refuses(words string, args ...string) string {
 func (h *home) stateFile(name string) string {
 	data, _ := os.ReadFile(filepath.Join(h.State, name))
 	return string(data)
-}
-
-// onTerminal runs any command as openChat runs the chat.
-func (h *home) onTerminal(t *testing.T, args ...string) *chatWindow {
-	w := &chatWindow{t: t, cmd: h.command(args...)}
-	var err error
-	if w.keyboard, err = pty.StartWithSize(w.cmd, &pty.Winsize{Rows: 40, Cols: 200}); err != nil {
-		t.Fatal(err)
-	}
-	go func() { _, _ = io.Copy(&w.screen, w.keyboard) }()
-	t.Cleanup(func() {
-		_ = w.cmd.Process.Kill()
-		_ = w.cmd.Wait()
-		w.keyboard.Close()
-		if t.Failed() {
-			t.Logf("the screen:\n%s", w.screen.String())
-		}
-	})
-	return w
 }
 
 func TestOnboardSavesOnlyAModelThatAnswers(t *testing.T) {

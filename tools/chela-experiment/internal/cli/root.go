@@ -4,17 +4,12 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -24,6 +19,7 @@ import (
 	"github.com/chela/chela/tools/chela-experiment/internal/lab"
 	"github.com/chela/chela/tools/chela-experiment/internal/matrix"
 	"github.com/chela/chela/tools/chela-experiment/internal/run"
+	"github.com/chela/chela/tools/internal/subcommand"
 )
 
 // app is what every command shares.
@@ -35,43 +31,21 @@ type app struct {
 }
 
 // errSaid fails a command that has printed all there is to say.
-var errSaid = errors.New("failed")
+var errSaid error = subcommand.ExitCode(1)
 
 // Main runs a command line and returns its exit status.
 func Main(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := subcommand.SignalContext()
 	defer stop()
-	// A second signal ends the process at once.
-	context.AfterFunc(ctx, stop)
 	a := &app{stdout: os.Stdout, stderr: os.Stderr}
-	root := a.rootCommand()
-	root.SetArgs(args)
-	err := root.ExecuteContext(ctx)
-	switch {
-	case err == nil:
-		return 0
-	case !errors.Is(err, errSaid):
-		fmt.Fprintln(a.stderr, "chela experiment:", conversation.Printable(err.Error()))
-	}
-	return 1
+	return subcommand.Run(ctx, a.rootCommand(), args, conversation.Printable)
 }
 
 func (a *app) rootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:   "chela-experiment",
-		Short: "Put several agents in a Matrix room, and judge the outcome",
-		Example: "  chela experiment matrix start\n  chela experiment create trial planner worker\n  chela experiment run trial\n" +
-			"  chela experiment watch trial\n  chela experiment review trial",
-		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "chela experiment"},
-		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		PersistentPreRunE: func(*cobra.Command, []string) error { return a.locate() },
-	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-	})
-	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
+	root := subcommand.NewRoot("experiment", "Put several agents in a Matrix room, and judge the outcome", &a.json)
+	root.Example = "  chela experiment matrix start\n  chela experiment create trial planner worker\n  chela experiment run trial\n" +
+		"  chela experiment watch trial\n  chela experiment review trial"
+	root.PersistentPreRunE = func(*cobra.Command, []string) error { return a.locate() }
 	root.PersistentFlags().StringVar(&a.dir, "dir", "experiments", "the folder of experiments")
 	root.AddCommand(
 		a.matrixCommand(), a.createCommand(), a.listCommand(), a.runCommand(false), a.runCommand(true), a.stopCommand(), a.statusCommand(),
@@ -143,10 +117,7 @@ func show[T any](a *app, text func(T)) func(T, error) error {
 			text(result)
 			return nil
 		}
-		encoder := json.NewEncoder(a.stdout)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(result)
+		return subcommand.PrintJSON(a.stdout, result)
 	}
 }
 

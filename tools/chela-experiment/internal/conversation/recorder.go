@@ -3,7 +3,6 @@ package conversation
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +15,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/sdk/client"
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 // pollInterval paces the look for new entries. Notifications do not cross every container's mount.
@@ -150,8 +150,7 @@ func (r *Recorder) write() (failure error) {
 // appendRecords adds all of the records or none, so that a full disk leaves no torn line before the next try's.
 func appendRecords(name string, session Session, records []Record) error {
 	var lines bytes.Buffer
-	encoder := json.NewEncoder(&lines)
-	encoder.SetEscapeHTML(false)
+	encoder := plainjson.NewEncoder(&lines)
 	for _, record := range records {
 		record.Session = session
 		if err := encoder.Encode(record); err != nil {

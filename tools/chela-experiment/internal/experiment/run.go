@@ -2,12 +2,15 @@ package experiment
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/chela/chela/sdk/plainjson"
+	"github.com/chela/chela/tools/internal/atomicfile"
 )
 
 const recordFile = "run.json"
@@ -185,16 +188,9 @@ func (r Run) Save(record Record) error { return WriteJSON(filepath.Join(r.Dir, r
 
 // WriteJSON replaces a file in one step, with one that only its owner can read.
 func WriteJSON(path string, value any) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	encoder := json.NewEncoder(file)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := errors.Join(encoder.Encode(value), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return atomicfile.Replace(path, func(w io.Writer) error {
+		encoder := plainjson.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	})
 }

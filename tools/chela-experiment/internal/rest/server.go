@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/subtle"
-	"encoding/json"
 	"errors"
 	"io"
 	"net"
@@ -18,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/chela/chela/sdk/plainjson"
 	"github.com/chela/chela/tools/chela-experiment/internal/experiment"
 	"github.com/chela/chela/tools/chela-experiment/internal/lab"
 )
@@ -179,7 +179,5 @@ func refuse(w http.ResponseWriter, status int, kind, message string) {
 func answer(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(body) // the client has gone
+	_ = plainjson.NewEncoder(w).Encode(body) // the client has gone
 }

@@ -10,14 +10,15 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/chela/chela/tools/chela-experiment/internal/conversation"
 	"github.com/chela/chela/tools/chela-experiment/internal/experiment"
+	"github.com/chela/chela/tools/internal/atomicfile"
 )
 
 // The files that a review leaves in a run's folder.
@@ -158,14 +159,8 @@ func (r *Report) savePage(rates *Rates) error {
 	if err := pageTemplate().Execute(&page, r.layOut(rates)); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(r.Page), ".new-*")
-	if err != nil {
+	return atomicfile.Replace(r.Page, func(w io.Writer) error {
+		_, err := page.WriteTo(w)
 		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = page.WriteTo(file)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), r.Page)
+	})
 }

@@ -65,8 +65,6 @@ func (h thisHost) decode(ctx context.Context, into any, args ...string) error {
 // membership is what the config says of the fleet. Its secret is not read.
 type membership struct {
 	Plugins struct {
-		// Enabled may be the name of a variable.
-		Enabled any
 		Deny    []string
 		Entries struct {
 			Fleet struct {
@@ -167,8 +165,6 @@ func (a *app) join(ctx context.Context, servers []string, token wire.Token, name
 		return fmt.Errorf("this gateway is in the fleet at %s; run `chela fleet leave` first", strings.Join(joined.Servers, ", "))
 	case slices.Contains(m.Plugins.Deny, wire.PluginID):
 		return errors.New("plugins.deny in the config names fleet; remove it from there first")
-	case m.Plugins.Enabled == false:
-		return errors.New("plugins.enabled is false in the config, so the gateway would not read its secret; set it to true, and limit plugins with plugins.allow")
 	}
 	provider := map[string]string{"source": "file", "path": memberSecretFile, "mode": "singleValue"}
 	entry := map[string]any{"enabled": true, "config": map[string]any{

@@ -18,6 +18,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 const (
@@ -105,9 +107,7 @@ func (c *Client) Close() {
 // Call tries each server once. Its error is an [*Error] only if a server signed that refusal.
 func (r Route[Request, Answer]) Call(ctx context.Context, c *Client, request Request) (answer Answer, _ error) {
 	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(request); err != nil {
+	if err := plainjson.NewEncoder(&body).Encode(request); err != nil {
 		return answer, err
 	}
 	if body.Len() > MaxBody {

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/chela/chela/tools/chela-fleet/internal/api"
+	"github.com/chela/chela/tools/internal/subcommand"
 )
 
 func init() {
@@ -44,7 +45,7 @@ func newAlertsListCommand(a *app) *cobra.Command {
 				err = printList(a, list, "No alerts.", "ID,RAISED,GATEWAY,KIND,STATE,MESSAGE", alertRow)
 			}
 			if err == nil && check && len(list.Items) > 0 {
-				return exitCode(checkFailed)
+				return subcommand.ExitCode(checkFailed)
 			}
 			return err
 		},

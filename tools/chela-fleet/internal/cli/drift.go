@@ -10,6 +10,7 @@ import (
 
 	"github.com/chela/chela/tools/chela-fleet/internal/api"
 	"github.com/chela/chela/tools/chela-fleet/internal/drift"
+	"github.com/chela/chela/tools/internal/subcommand"
 )
 
 func init() {
@@ -30,7 +31,7 @@ func newDriftCommand(a *app) *cobra.Command {
 				err = a.printDrift(report)
 			}
 			if err == nil && check && slices.ContainsFunc(report.Gateways, func(d api.Drift) bool { return d.Status != api.Matches }) {
-				return exitCode(checkFailed)
+				return subcommand.ExitCode(checkFailed)
 			}
 			return err
 		},

@@ -21,6 +21,7 @@ import (
 
 	"github.com/chela/chela/plugins/fleet/local"
 	"github.com/chela/chela/plugins/fleet/wire"
+	"github.com/chela/chela/tools/internal/subcommand"
 )
 
 // These commands run on a gateway's host. They reach its config and its process through chela
@@ -310,7 +311,7 @@ func newMemberStatusCommand(a *app) *cobra.Command {
 			if err := a.printMemberStatus(status); err != nil || status.Connected && status.Blocking == "" && len(status.Problems) == 0 {
 				return err
 			}
-			return exitCode(1)
+			return subcommand.ExitCode(1)
 		},
 	}
 }

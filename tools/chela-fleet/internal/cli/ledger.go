@@ -11,6 +11,7 @@ import (
 
 	"github.com/chela/chela/sdk/ledger"
 	"github.com/chela/chela/tools/chela-fleet/internal/api"
+	"github.com/chela/chela/tools/internal/atomicfile"
 )
 
 func init() { register(newLedgerCommand) }
@@ -119,7 +120,7 @@ func newLedgerExportCommand(a *app) *cobra.Command {
 			if output == "" || output == "-" {
 				return download(a.stdout)
 			}
-			return replaceFile(output, download)
+			return atomicfile.Replace(output, download)
 		},
 	}
 	addEntryFlags(cmd, &request.Filter)

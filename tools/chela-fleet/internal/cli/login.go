@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/chela/chela/tools/chela-fleet/internal/api"
+	"github.com/chela/chela/tools/internal/atomicfile"
 )
 
 func init() {
@@ -62,7 +63,7 @@ func (l login) save(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	return replaceFile(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(l) })
+	return atomicfile.Replace(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(l) })
 }
 
 // connect returns a client of the server that the environment or the saved login names.

@@ -4,18 +4,16 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 	"unicode"
 
 	"github.com/spf13/cobra"
+
+	"github.com/chela/chela/tools/internal/subcommand"
 )
 
 // app is what every command shares.
@@ -32,52 +30,24 @@ var commands []func(*app) *cobra.Command
 
 func register(newCommand func(*app) *cobra.Command) { commands = append(commands, newCommand) }
 
-// exitCode ends the program with a status, after the command has printed what there is to say.
-type exitCode int
-
-func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
-
 // Main runs a command line and returns its exit status.
 func Main(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := subcommand.SignalContext()
 	defer stop()
-	// A second signal ends the process at once.
-	context.AfterFunc(ctx, stop)
 	return (&app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}).run(ctx, args)
 }
 
 func (a *app) run(ctx context.Context, args []string) int {
-	root := a.newRootCommand()
-	root.SetArgs(args)
-	err := root.ExecuteContext(ctx)
-	if code, ok := errors.AsType[exitCode](err); ok {
-		return int(code)
-	}
-	if err != nil {
-		fmt.Fprintln(a.stderr, "chela fleet:", visibleLines(err.Error()))
-		return 1
-	}
-	return 0
+	return subcommand.Run(ctx, a.newRootCommand(), args, visibleLines)
 }
 
 func (a *app) newRootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:         "chela-fleet",
-		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "chela fleet"},
-		Short:       "Policy, an independent ledger and grant review for many gateways",
-		Long: "Policy, an independent ledger and grant review for many gateways.\n\n" +
-			"Start with `chela fleet serve`. Then `chela fleet invite` prints the command that a gateway runs to join.",
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-	}
+	root := subcommand.NewRoot("fleet", "Policy, an independent ledger and grant review for many gateways", &a.json)
+	root.Long = root.Short + ".\n\n" +
+		"Start with `chela fleet serve`. Then `chela fleet invite` prints the command that a gateway runs to join."
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-	})
-	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand(a))
 	}
@@ -105,12 +75,7 @@ func explainMisuse(parent *cobra.Command) {
 	}
 }
 
-func (a *app) printJSON(value any) error {
-	encoder := json.NewEncoder(a.stdout)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
-}
+func (a *app) printJSON(value any) error { return subcommand.PrintJSON(a.stdout, value) }
 
 // printTable aligns rows under a header. A cell may hold a stranger's text.
 func (a *app) printTable(header []string, rows [][]string) error {

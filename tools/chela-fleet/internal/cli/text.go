@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -136,17 +135,4 @@ func readText(stdin io.Reader, path string, limit int64) (string, error) {
 		return "", fmt.Errorf("%s is not UTF-8; save it as that", path)
 	}
 	return string(data), nil
-}
-
-// replaceFile writes a file for its owner alone, whole or not at all.
-func replaceFile(path string, write func(io.Writer) error) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(file.Name())
-	if err := cmp.Or(write(file), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -17,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/chela/chela/plugins/fleet/wire"
+	"github.com/chela/chela/sdk/plainjson"
 	"github.com/chela/chela/tools/chela-fleet/internal/api"
 )
 
@@ -112,9 +113,7 @@ func canonical(text string) string {
 		return ""
 	}
 	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // It came from JSON.
+	_ = plainjson.NewEncoder(&out).Encode(value) // It came from JSON.
 	return strings.TrimSpace(out.String())
 }
 

@@ -4,13 +4,13 @@ package export
 
 import (
 	"encoding/csv"
-	"encoding/json"
 	"io"
 	"iter"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/chela/chela/sdk/plainjson"
 	"github.com/chela/chela/tools/chela-fleet/internal/api"
 	"github.com/chela/chela/tools/chela-fleet/internal/store"
 )
@@ -65,9 +65,8 @@ func each(entries Entries, write func(store.Entry) error) error {
 }
 
 func writeJSONLines(w io.Writer, entries Entries) error {
-	encoder := json.NewEncoder(w)
-	// Escaping would change the bytes that an entry's hash covers.
-	encoder.SetEscapeHTML(false)
+	// Escaping for HTML would change the bytes that an entry's hash covers.
+	encoder := plainjson.NewEncoder(w)
 	return each(entries, func(e store.Entry) error { return encoder.Encode(e.Entry) })
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/chela/chela/sdk/plainjson"
 	"github.com/chela/chela/tools/chela-fleet/internal/api"
 	"github.com/chela/chela/tools/chela-fleet/internal/export"
 )
@@ -100,9 +101,7 @@ func decode(w http.ResponseWriter, r *http.Request, into any) error {
 func writeJSON(w http.ResponseWriter, status int, value any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // It fails only when the caller has gone.
+	_ = plainjson.NewEncoder(w).Encode(value) // It fails only when the caller has gone.
 }
 
 // download notes its first bytes, until which an error can still be an answer.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/plugins/fleet/rules"
-	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/sdk/ledger"
 )
 
@@ -64,7 +64,7 @@ func newCache(path, member string, now func() instant) *cache {
 // load leaves the cache empty if it fails.
 func (c *cache) load(key ed25519.PublicKey) (err error) {
 	h := &held{policy: rules.Empty()}
-	if err := chat.Load(c.path, h); err != nil || h.Member != c.current().Member {
+	if err := statefile.Load(c.path, h); err != nil || h.Member != c.current().Member {
 		return err
 	}
 	if h.Signed != nil {
@@ -92,5 +92,5 @@ func (c *cache) save() error {
 	c.saving.Lock()
 	defer c.saving.Unlock()
 	c.change(func(h *held) { h.Lease = h.Lease.asOf(c.now()) })
-	return chat.Save(c.path, c.current())
+	return statefile.Save(c.path, c.current())
 }

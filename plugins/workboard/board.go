@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/sdk"
 )
 
@@ -143,7 +144,7 @@ func (b *board) change(ctx context.Context, id string, alter func([]card) ([]car
 	if cards, err = alter(cards); err != nil {
 		return err
 	}
-	if err := save(dir, cards); err != nil {
+	if err := save(dir.Name(), cards); err != nil {
 		return err
 	}
 	if err := host.Emit(context.WithoutCancel(ctx), changedEvent, cardID{id}); err != nil {
@@ -164,7 +165,7 @@ func load(dir string) ([]card, error) {
 	return board.Cards, nil
 }
 
-func save(dir *os.File, cards []card) error {
+func save(dir string, cards []card) error {
 	data, err := json.Marshal(stored{cards})
 	if err != nil {
 		return err
@@ -172,14 +173,5 @@ func save(dir *os.File, cards []card) error {
 	if len(data) > maxBoardBytes {
 		return fmt.Errorf("the board would pass its limit of %d MiB; the operator must delete some cards first", maxBoardBytes>>20)
 	}
-	path := filepath.Join(dir.Name(), boardFile)
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return errors.Join(os.Rename(file.Name(), path), dir.Sync())
+	return statefile.Write(filepath.Join(dir, boardFile), data)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 )
 
 // maxDMs bounds the direct conversations whose history a new session reads, at a call each.
@@ -50,7 +50,7 @@ type state struct {
 
 func loadState(path, cursor string) (*state, error) {
 	s := &state{path: path}
-	if err := chat.Load(path, &s.kept); err != nil {
+	if err := statefile.Load(path, &s.kept); err != nil {
 		return nil, err
 	}
 	var stored position
@@ -120,5 +120,5 @@ func (s *state) save() error {
 	if s.closed {
 		return nil
 	}
-	return chat.Save(s.path, s.kept)
+	return statefile.Save(s.path, s.kept)
 }

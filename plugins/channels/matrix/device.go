@@ -15,6 +15,7 @@ import (
 	"maunium.net/go/mautrix/id"
 
 	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 )
 
 const (
@@ -107,7 +108,7 @@ func (a *account) openDevice(ctx context.Context, deviceID string) (*device, err
 func (d *device) keysFile() string { return filepath.Join(d.dir, "device.json") }
 
 func (d *device) load(user, deviceID string) error {
-	err := chat.Load(d.keysFile(), &d.keys)
+	err := statefile.Load(d.keysFile(), &d.keys)
 	if err != nil {
 		return err
 	}
@@ -131,7 +132,7 @@ func (d *device) save() error {
 		return err
 	}
 	d.keys.Pickle = string(pickle)
-	return chat.Save(d.keysFile(), d.keys)
+	return statefile.Save(d.keysFile(), d.keys)
 }
 
 func (d *device) description() object {

@@ -19,6 +19,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/plugins/internal/web"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/channel"
@@ -195,14 +196,14 @@ func (a *account) signIn(ctx context.Context, id string) (device string, _ error
 		return "", sdk.ConfigErrorf("channels.matrix: accessToken is that of %s, but userId is %s; correct one of them", who.User, want)
 	}
 	a.dir = chat.StateDir(ctx, id, who.User, who.Device)
-	return who.Device, chat.Load(a.stateFile(), &a.state)
+	return who.Device, statefile.Load(a.stateFile(), &a.state)
 }
 
 // signInByPassword keeps its token and device, since each login costs a device and is rate-limited.
 // The state belongs to one address, so that the token goes to no other.
 func (a *account) signInByPassword(ctx context.Context, id string) (device string, _ error) {
 	a.dir = chat.StateDir(ctx, id, a.root, a.settings.UserID, a.settings.DeviceID)
-	if err := chat.Load(a.stateFile(), &a.state); err != nil {
+	if err := statefile.Load(a.stateFile(), &a.state); err != nil {
 		return "", err
 	}
 	if a.useToken(a.state.Token); a.token != "" {
@@ -250,7 +251,7 @@ func (a *account) locked(use func(*state)) {
 func (a *account) update(change func(*state)) (err error) {
 	a.locked(func(s *state) {
 		change(s)
-		err = chat.Save(a.stateFile(), s)
+		err = statefile.Save(a.stateFile(), s)
 	})
 	return err
 }

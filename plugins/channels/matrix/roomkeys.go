@@ -16,6 +16,7 @@ import (
 	"maunium.net/go/mautrix/crypto/olm"
 
 	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 )
 
 const (
@@ -98,7 +99,7 @@ func (d *device) keep(from peer, roomID, sessionKey string) error {
 	}
 	file := d.roomKeyFile(roomID, from.user, string(s.ID()))
 	key := roomKey{Identity: from.identity, Signing: from.signing, Confirmed: from == d.self, Events: map[uint]string{}}
-	if err := chat.Load(file, &key); err != nil || key.Pickle != "" && (key.First <= uint(s.FirstKnownIndex()) || len(key.Events) >= maxReadEvents) {
+	if err := statefile.Load(file, &key); err != nil || key.Pickle != "" && (key.First <= uint(s.FirstKnownIndex()) || len(key.Events) >= maxReadEvents) {
 		return err
 	}
 	pickle, err := s.Pickle([]byte(pickleKey))
@@ -106,7 +107,7 @@ func (d *device) keep(from peer, roomID, sessionKey string) error {
 		return err
 	}
 	key.Pickle, key.First = string(pickle), uint(s.FirstKnownIndex())
-	return chat.Save(file, key)
+	return statefile.Save(file, key)
 }
 
 func (k *roomKey) decrypt(ciphertext string) (plaintext []byte, index uint, _ error) {
@@ -139,7 +140,7 @@ func (d *device) decrypt(ctx context.Context, roomID string, e event) (event, er
 	defer d.mu.Unlock()
 	var key roomKey
 	file := d.roomKeyFile(roomID, e.Sender, content.Session)
-	if err := chat.Load(file, &key); err != nil || key.Pickle == "" {
+	if err := statefile.Load(file, &key); err != nil || key.Pickle == "" {
 		return event{}, cmp.Or(err, errNoKey)
 	}
 	if err := d.confirm(ctx, e.Sender, &key); err != nil {
@@ -156,7 +157,7 @@ func (d *device) decrypt(ctx context.Context, roomID string, e event) (event, er
 		return event{}, fmt.Errorf("%w: it is a copy of another message", errUnreadable)
 	case !read:
 		key.record(index, e.ID)
-		if err := chat.Save(file, key); err != nil {
+		if err := statefile.Save(file, key); err != nil {
 			return event{}, err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"maunium.net/go/mautrix/id"
 
 	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 )
 
 const (
@@ -61,7 +62,7 @@ func (d *device) promote(identity string, l line, i int, s olm.Session) error {
 		l.Pickles = slices.Delete(l.Pickles, i, i+1)
 	}
 	l.Pickles = slices.Insert(l.Pickles[:min(len(l.Pickles), maxSessionsPerPeer-1)], 0, string(pickle))
-	return chat.Save(d.lineFile(identity), l)
+	return statefile.Save(d.lineFile(identity), l)
 }
 
 // receive stores the room key that an event to this device may hold.
@@ -73,7 +74,7 @@ func (d *device) receive(ctx context.Context, e event) error {
 	}
 	var l line
 	digest := chat.Digest(ciphertext.Body)
-	if err := chat.Load(d.lineFile(content.SenderKey), &l); err != nil || slices.Contains(l.Read, digest) {
+	if err := statefile.Load(d.lineFile(content.SenderKey), &l); err != nil || slices.Contains(l.Read, digest) {
 		return err
 	}
 	var opened unlocked
@@ -178,7 +179,7 @@ func (d *device) dial(ctx context.Context, peers []peer) error {
 				continue
 			}
 			var l line
-			if err := chat.Load(d.lineFile(p.identity), &l); err != nil {
+			if err := statefile.Load(d.lineFile(p.identity), &l); err != nil {
 				return err
 			}
 			if err := d.promote(p.identity, l, -1, s); err != nil {
@@ -193,7 +194,7 @@ func (d *device) dial(ctx context.Context, peers []peer) error {
 func (d *device) tell(ctx context.Context, peers []peer, kind string, content object) (told []peer, _ error) {
 	strangers := slices.DeleteFunc(slices.Clone(peers), func(p peer) bool {
 		var l line
-		return chat.Load(d.lineFile(p.identity), &l) != nil || len(l.Pickles) > 0
+		return statefile.Load(d.lineFile(p.identity), &l) != nil || len(l.Pickles) > 0
 	})
 	if err := d.dial(ctx, strangers); err != nil {
 		return nil, err
@@ -220,7 +221,7 @@ func (d *device) tell(ctx context.Context, peers []peer, kind string, content ob
 // lock encrypts for a device, and gives nothing if there is no working session with it.
 func (d *device) lock(p peer, payload object) (olmCiphertext, error) {
 	var l line
-	if err := chat.Load(d.lineFile(p.identity), &l); err != nil || len(l.Pickles) == 0 {
+	if err := statefile.Load(d.lineFile(p.identity), &l); err != nil || len(l.Pickles) == 0 {
 		return olmCiphertext{}, err
 	}
 	s, err := session.OlmSessionFromPickled([]byte(l.Pickles[0]), []byte(pickleKey))

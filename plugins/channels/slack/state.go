@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 )
 
 const (
@@ -31,7 +31,7 @@ type state struct {
 
 func loadState(path string) (*state, error) {
 	s := &state{path: path}
-	err := chat.Load(path, s)
+	err := statefile.Load(path, s)
 	if s.Threads == nil {
 		s.Threads = map[string]time.Time{}
 	}
@@ -45,7 +45,7 @@ func (s *state) begin(now stamp) (stamp, error) {
 		return s.Began, nil
 	}
 	s.Began = now
-	return now, chat.Save(s.path, s)
+	return now, statefile.Save(s.path, s)
 }
 
 func (s *state) noteDelivery() error {
@@ -55,7 +55,7 @@ func (s *state) noteDelivery() error {
 		return nil
 	}
 	s.Began = 0
-	return chat.Save(s.path, s)
+	return statefile.Save(s.path, s)
 }
 
 func (s *state) join(p place) error {
@@ -70,7 +70,7 @@ func (s *state) join(p place) error {
 			return cmp.Or(s.Threads[a].Compare(s.Threads[b]), cmp.Compare(a, b))
 		}))
 	}
-	return chat.Save(s.path, s)
+	return statefile.Save(s.path, s)
 }
 
 func (s *state) joined(p place) bool {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/hostcall"
 )
@@ -36,7 +36,7 @@ func (b *book) adopt(ctx context.Context) error {
 		for _, name := range names {
 			var a arrival
 			path := filepath.Join(dir, name)
-			err := chat.Load(path, &a)
+			err := statefile.Load(path, &a)
 			i := slices.IndexFunc(records, func(r record) bool { return r.ID == a.ID })
 			if err == nil && i < 0 && len(records) >= maxJobs {
 				err = fmt.Errorf("there are %d jobs, which is the limit; remove some", maxJobs)

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/hostcall"
 )
@@ -59,7 +59,7 @@ func bookPath(ctx context.Context) string {
 
 func (b *book) load(ctx context.Context) error {
 	var file stored
-	if err := chat.Load(bookPath(ctx), &file); err != nil {
+	if err := statefile.Load(bookPath(ctx), &file); err != nil {
 		return err
 	}
 	b.records = file.Jobs
@@ -82,7 +82,7 @@ func (b *book) update(ctx context.Context, change func([]record) ([]record, erro
 	if err := host.StayUp(true); err != nil {
 		return err
 	}
-	if err := chat.Save(bookPath(ctx), stored{records}); err != nil {
+	if err := statefile.Save(bookPath(ctx), stored{records}); err != nil {
 		return fmt.Errorf("the jobs cannot be saved: %w", err)
 	}
 	b.records = records

@@ -16,6 +16,7 @@ import (
 
 	"github.com/chela/chela/plugins/internal/chat"
 	"github.com/chela/chela/plugins/internal/delegate"
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/plugins/internal/textfile"
 	"github.com/chela/chela/plugins/internal/when"
 	"github.com/chela/chela/sdk"
@@ -186,7 +187,7 @@ func (b *beat) once(ctx context.Context, at time.Time) error {
 func postNews(ctx context.Context, alert hostcall.Message) error {
 	path := chat.StateDir(ctx, alert.AgentID) + ".json"
 	var last answer
-	_ = chat.Load(path, &last) // At worst an alert is repeated.
+	_ = statefile.Load(path, &last) // At worst an alert is repeated.
 	this := answer{chat.Digest(alert.Text), time.Now()}
 	if this.Digest == last.Digest && this.At.Sub(last.At) < repeatAfter {
 		return nil
@@ -194,7 +195,7 @@ func postNews(ctx context.Context, alert hostcall.Message) error {
 	if err := delegate.Post(ctx, "", alert); err != nil {
 		return err
 	}
-	return chat.Save(path, this)
+	return statefile.Save(path, this)
 }
 
 // busy reports whether the turn's session is at work. A beat gives way to people.

@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/sdk/hostcall"
 	"github.com/chela/chela/sdk/tool"
 )
@@ -144,7 +144,7 @@ func (c collector) result(ctx context.Context) *completion {
 	if c.Result != nil {
 		return c.Result
 	}
-	if err := chat.Load(collectorPath(ctx, c.ID), &c); err != nil || c.Result == nil {
+	if err := statefile.Load(collectorPath(ctx, c.ID), &c); err != nil || c.Result == nil {
 		return &completion{RunID: c.ID, Status: "failed", Error: "the file with its result is missing or damaged", Label: c.Label}
 	}
 	return c.Result

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/chela/chela/plugins/internal/chat"
 	"github.com/chela/chela/plugins/internal/delegate"
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/hostcall"
 	"github.com/chela/chela/sdk/tool"
@@ -89,7 +89,7 @@ func errandsPath(ctx context.Context) string {
 }
 
 func (e *errands) load(ctx context.Context) error {
-	err := chat.Load(errandsPath(ctx), &e.open)
+	err := statefile.Load(errandsPath(ctx), &e.open)
 	e.busy.errands = len(e.open) > 0
 	return err
 }
@@ -119,7 +119,7 @@ func (e *errands) spawn(ctx context.Context, call *tool.Call, args spawnArgs) (s
 }
 
 func (e *errands) saveLocked(ctx context.Context, open []errand) error {
-	if err := errors.Join(e.busy.set(ctx, &e.busy.errands, true), chat.Save(errandsPath(ctx), open)); err != nil {
+	if err := errors.Join(e.busy.set(ctx, &e.busy.errands, true), statefile.Save(errandsPath(ctx), open)); err != nil {
 		return fmt.Errorf("the subagents at work cannot be saved: %w", err)
 	}
 	e.open = open

@@ -15,6 +15,7 @@ import (
 
 	"github.com/chela/chela/plugins/internal/chat"
 	"github.com/chela/chela/plugins/internal/delegate"
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/hostcall"
 	"github.com/chela/chela/sdk/tool"
@@ -82,7 +83,7 @@ func (s *swarm) load(ctx context.Context) error {
 			continue
 		}
 		var c collector
-		if err := chat.Load(collectorPath(ctx, id), &c); err != nil || c.ID != id {
+		if err := statefile.Load(collectorPath(ctx, id), &c); err != nil || c.ID != id {
 			sdk.HostFrom(ctx).Log().Warn("a collector's file cannot be read, and is left out", "file", collectorPath(ctx, id), "error", err)
 			continue
 		}
@@ -156,7 +157,7 @@ func (s *swarm) start(ctx context.Context, as sdk.Authority, c collector, limits
 	}
 	s.lastOrder++
 	c.Order = s.lastOrder
-	if err = errors.Join(s.busy.set(ctx, &s.busy.collectors, true), chat.Save(collectorPath(ctx, c.ID), c)); err != nil {
+	if err = errors.Join(s.busy.set(ctx, &s.busy.collectors, true), statefile.Save(collectorPath(ctx, c.ID), c)); err != nil {
 		err = fmt.Errorf("the subagent cannot be saved: %w", err)
 	} else {
 		started, err = hostcall.RunTurn.Call(ctx, as, c.Work.Turn)
@@ -220,7 +221,7 @@ func (s *swarm) follow(ctx context.Context, c collector) {
 		return
 	}
 	c.Work, c.Ended, c.Result = nil, time.Now(), c.complete(result)
-	err := chat.Save(collectorPath(ctx, c.ID), c)
+	err := statefile.Save(collectorPath(ctx, c.ID), c)
 	if err == nil {
 		c.Result = nil
 	}

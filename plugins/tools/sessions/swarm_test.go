@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chela/chela/plugins/internal/chat"
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/plugintest"
 	"github.com/chela/chela/sdk/tool"
@@ -28,7 +28,7 @@ func TestAGroupIsForgottenOnlyWhenAllOfItIsOld(t *testing.T) {
 		ID: "sessions", Version: "1", Provides: []sdk.Capability{tool.New("agents_wait", "Waits.", s.wait, tool.Schema(waitSchema))},
 		Init: func(ctx context.Context) error {
 			for _, c := range stored {
-				if err := chat.Save(collectorPath(ctx, c.ID), c); err != nil {
+				if err := statefile.Save(collectorPath(ctx, c.ID), c); err != nil {
 					return err
 				}
 			}

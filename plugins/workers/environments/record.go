@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/chela/chela/plugins/internal/chat"
 	"github.com/chela/chela/plugins/internal/remote"
+	"github.com/chela/chela/plugins/internal/statefile"
 	"github.com/chela/chela/sdk/hostcall"
 	"github.com/chela/chela/sdk/worker"
 )
@@ -98,7 +98,7 @@ func (k *keeper) newInstance(r record) *instance {
 // load reads the records, and deals with the work that the last process left unfinished.
 func (k *keeper) load() error {
 	var records []record
-	if err := chat.Load(filepath.Join(k.host.DataDir(), recordsFile), &records); err != nil {
+	if err := statefile.Load(filepath.Join(k.host.DataDir(), recordsFile), &records); err != nil {
 		return err
 	}
 	k.mu.Lock()
@@ -148,7 +148,7 @@ func (k *keeper) saveLocked() error {
 	live := slices.ContainsFunc(records, func(r record) bool { return !r.State.ended() })
 	err := k.host.StayUp(live)
 	if err == nil {
-		err = chat.Save(filepath.Join(k.host.DataDir(), recordsFile), records)
+		err = statefile.Save(filepath.Join(k.host.DataDir(), recordsFile), records)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot record the workers: %w", err)

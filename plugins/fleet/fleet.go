@@ -77,7 +77,7 @@ func newPlugin(now func() instant) sdk.Plugin {
 
 func (m *member) open(ctx context.Context) (err error) {
 	if m.settings.Secret == "" {
-		return sdk.ConfigErrorf("the gateway's secret is empty, as it is while plugins.enabled is false; set that to true, and limit plugins with plugins.allow")
+		return sdk.ConfigErrorf("the gateway's secret is empty; run `chela fleet leave`, and join again")
 	}
 	if m.client, m.trust, err = m.settings.Client(); err != nil {
 		return sdk.ConfigErrorf("%v; run `chela fleet leave`, and join again", err)

@@ -4,7 +4,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -21,6 +20,7 @@ import (
 	"github.com/chela/chela/kernel/internal/redact"
 	"github.com/chela/chela/kernel/internal/registry"
 	"github.com/chela/chela/kernel/internal/store"
+	"github.com/chela/chela/sdk/plainjson"
 )
 
 // app is what every command shares.
@@ -123,8 +123,7 @@ func (a *app) withStore(ctx context.Context, use func(*store.Store) error) error
 }
 
 func (a *app) printJSON(value any) error {
-	encoder := json.NewEncoder(a.stdout)
-	encoder.SetEscapeHTML(false)
+	encoder := plainjson.NewEncoder(a.stdout)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
 }

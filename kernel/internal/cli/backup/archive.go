@@ -30,6 +30,7 @@ import (
 
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/ledger"
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 const (
@@ -76,33 +77,12 @@ func staysPut(name string) bool {
 	return slices.Contains([]string{"gateway.lock", "gateway.json", "gateway.secret", "logs", "run", "outbox", asideFolder, markerFile}, name)
 }
 
-// within returns a path as seen from a folder, if it is that folder or in it.
-func within(path, folder string) (string, bool) {
-	relative, err := filepath.Rel(folder, path)
-	return relative, err == nil && filepath.IsLocal(relative)
-}
-
-func isWithin(path, folder string) bool {
-	_, ok := within(path, folder)
-	return ok
-}
-
-// resolved follows the links in as much of a path as exists.
-func resolved(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	} else if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(resolved(parent), filepath.Base(path))
-	}
-	return path
-}
-
 // portable writes a path so that it still holds under another home folder.
 func portable(paths config.Paths, path string) string {
-	if relative, ok := within(resolved(path), resolved(paths.Home)); ok && paths.Home != paths.State {
+	if relative, ok := pathname.Below(pathname.Real(paths.Home), pathname.Real(path)); ok && paths.Home != paths.State {
 		return "~/" + relative
 	}
-	return resolved(path)
+	return pathname.Real(path)
 }
 
 func digestHeader(digest hash.Hash, h *tar.Header) {

@@ -24,6 +24,8 @@ import (
 	"time"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/durable"
+	"github.com/chela/chela/kernel/internal/pathname"
 	"github.com/chela/chela/kernel/internal/store"
 )
 
@@ -77,15 +79,7 @@ func Create(ctx context.Context, paths config.Paths, output, version string) (*R
 		return nil, err
 	}
 	report.Archive, report.Notes = output, append(report.Notes, w.Notes...)
-	return report, errors.Join(placeholder.Close(), os.Rename(draft, output), syncFolder(filepath.Dir(output)))
-}
-
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return report, errors.Join(placeholder.Close(), os.Rename(draft, output), durable.SyncDir(filepath.Dir(output)))
 }
 
 type writer struct {
@@ -104,7 +98,7 @@ func (w *writer) destination(paths config.Paths, output string) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	if output == "" && w.sources.holds(resolved(path)) {
+	if output == "" && w.sources.holds(pathname.Real(path)) {
 		path = paths.Home
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() || strings.HasSuffix(output, "/") {
@@ -112,7 +106,7 @@ func (w *writer) destination(paths config.Paths, output string) (string, error) 
 	} else if err == nil {
 		return "", fmt.Errorf("%s exists, and a backup replaces nothing; choose another name", path)
 	}
-	if w.sources.holds(resolved(path)) {
+	if w.sources.holds(pathname.Real(path)) {
 		return "", fmt.Errorf("%s is in the state folder or a workspace, which the archive copies; choose another place with --output", filepath.Dir(path))
 	}
 	return path, nil

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/pathname"
 	"github.com/chela/chela/kernel/internal/store"
 )
 
@@ -85,20 +86,20 @@ func Restore(ctx context.Context, paths config.Paths, archive string, agree func
 
 // plan returns the places that will be written.
 func (r *restoration) plan() []string {
-	places, state := []string{r.paths.State}, resolved(r.paths.State)
+	places, state := []string{r.paths.State}, pathname.Real(r.paths.State)
 	// A trial in another state folder must leave the workspaces of the real one alone.
-	same := resolved(r.paths.Abs(r.State)) == state
+	same := pathname.Real(r.paths.Abs(r.State)) == state
 	for i, written := range r.Outside {
-		o := outsider{place: resolved(r.paths.Abs(written)), unpacked: filepath.Join(r.paths.State, asideFolder, r.stamp+".outside-"+strconv.Itoa(i))}
+		o := outsider{place: pathname.Real(r.paths.Abs(written)), unpacked: filepath.Join(r.paths.State, asideFolder, r.stamp+".outside-"+strconv.Itoa(i))}
 		_, err := os.Lstat(o.place)
-		if o.replace = (same || errors.Is(err, fs.ErrNotExist)) && !isWithin(state, o.place) && !isWithin(o.place, state); o.replace {
+		if o.replace = (same || errors.Is(err, fs.ErrNotExist)) && !pathname.Contains(o.place, state) && !pathname.Contains(state, o.place); o.replace {
 			o.unpacked, places = filepath.Join(filepath.Dir(o.place), "."+filepath.Base(o.place)+".incoming-"+r.stamp), append(places, o.place)
 		}
 		r.outside = append(r.outside, o)
 	}
-	if config, inside := within(r.paths.Abs(r.Config), r.paths.Abs(r.State)); inside && resolved(filepath.Dir(r.paths.Config)) != resolved(filepath.Dir(filepath.Join(state, config))) {
+	if config, inside := pathname.Below(r.paths.Abs(r.State), r.paths.Abs(r.Config)); inside && pathname.Real(filepath.Dir(r.paths.Config)) != pathname.Real(filepath.Dir(filepath.Join(state, config))) {
 		r.note("The archive's config is %s, so unset CHELA_CONFIG_PATH.", filepath.Join(r.paths.State, config))
-	} else if config := r.paths.Abs(r.Config); !inside && resolved(config) != resolved(r.paths.Config) && slices.Contains(r.Outside, r.Config) {
+	} else if config := r.paths.Abs(r.Config); !inside && pathname.Real(config) != pathname.Real(r.paths.Config) && slices.Contains(r.Outside, r.Config) {
 		r.note("The archive's config is %s, so set CHELA_CONFIG_PATH to that.", config)
 	}
 	return places

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/chela/chela/kernel/internal/config"
+	"github.com/chela/chela/kernel/internal/pathname"
 )
 
 // sources is what goes into an archive. Its paths have no links in them.
@@ -22,22 +23,22 @@ type sources struct {
 // holds reports whether a path would be copied.
 func (s *sources) holds(path string) bool {
 	for _, folder := range s.inside {
-		if isWithin(path, folder) {
+		if pathname.Contains(folder, path) {
 			return true
 		}
 	}
-	return isWithin(path, s.state) || slices.ContainsFunc(s.outside, func(folder string) bool { return isWithin(path, folder) })
+	return pathname.Contains(s.state, path) || slices.ContainsFunc(s.outside, func(folder string) bool { return pathname.Contains(folder, path) })
 }
 
 func findSources(ctx context.Context, paths config.Paths, report *Report) (*sources, error) {
-	s := &sources{state: resolved(paths.State), inside: map[string]string{}}
+	s := &sources{state: pathname.Real(paths.State), inside: map[string]string{}}
 	entries, err := os.ReadDir(s.state)
 	if err != nil {
 		return nil, err
 	}
 	for _, entry := range entries {
 		if path := filepath.Join(s.state, entry.Name()); !staysPut(entry.Name()) {
-			if s.inside[entry.Name()] = resolved(path); s.inside[entry.Name()] != path {
+			if s.inside[entry.Name()] = pathname.Real(path); s.inside[entry.Name()] != path {
 				report.note("%s is a link. The archive has what it leads to, and a restore puts that in the link's place.", path)
 			}
 		}

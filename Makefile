@@ -26,7 +26,7 @@ test:
 	go -C plugins/decision/onnx test -trimpath ./...
 
 # A package with neither goroutines nor locks is left to the tests of those that use it.
-race: CONCURRENT = $(shell git grep -lE --untracked '^[[:space:]]*go [a-z]|\.Go[(]|sync\.(RW)?Mutex' -- '*.go' ':!tools/e2e' ':!tools/bench' ':!plugins/decision/onnx')
+race: CONCURRENT = $(shell git grep -lE --untracked '^[[:space:]]*go [a-z]|\.Go[^[:alnum:]]|sync\.(RW)?Mutex' -- '*.go' ':!tools/e2e' ':!tools/bench' ':!plugins/decision/onnx')
 race:
 	CGO_ENABLED=1 go test -trimpath -race -vet=off $(addprefix ./,$(sort $(dir $(CONCURRENT))))
 	CGO_ENABLED=1 go -C plugins/decision/onnx test -trimpath -race ./...

@@ -74,7 +74,7 @@ func sharedConfig(workspace, modelURL, telegramURL string) object {
 	return object{
 		"update": object{"checkOnStart": false},
 		"gateway": object{
-			"mode": "local", "port": gatewayPort, "auth": object{"mode": "token", "token": token},
+			"mode": "local", "bind": "loopback", "port": gatewayPort, "auth": object{"mode": "token", "token": token},
 			"http": object{"endpoints": object{"chatCompletions": object{"enabled": true}}},
 		},
 		"models": object{"catalogRefresh": object{"enabled": false}, "providers": object{"bench": object{

@@ -97,7 +97,7 @@ func medianOf(count int, gap time.Duration, step func() (time.Duration, error)) 
 		time.Sleep(gap)
 	}
 	slices.Sort(times)
-	return millis(times[count/2]), nil
+	return millis(times[(count-1)/2]), nil
 }
 
 // atOnce does steps 0 to count, 32 at a time, and returns how many it did a second.

@@ -13,7 +13,8 @@ import (
 	"time"
 )
 
-// effort is how much work a gateway is given. OpenClaw gets less, or it would take an hour.
+// effort is how much work a gateway is given. OpenClaw gets less, or it would take an hour; and once
+// it has been killed three times, it starts no channel.
 type effort struct {
 	starts, chatTurns, httpTurns int
 	settle                       time.Duration
@@ -28,7 +29,7 @@ func compareSpeed(ctx context.Context, p programs) error {
 	ours, err := measureSpeed(ctx, p.chela, effort{starts: 9, chatTurns: 200, httpTurns: 2048, settle: 3 * time.Second})
 	var theirs speed
 	if err == nil && p.openClaw != "" {
-		theirs, err = measureSpeed(ctx, p.openClaw, effort{starts: 3, chatTurns: 30, httpTurns: 64, settle: 20 * time.Second})
+		theirs, err = measureSpeed(ctx, p.openClaw, effort{starts: 2, chatTurns: 30, httpTurns: 64, settle: 20 * time.Second})
 	}
 	if err != nil {
 		return err

@@ -95,7 +95,7 @@ func TestReleasedPluginRuns(t *testing.T) {
 
 		var ticket string
 		mustDo(t, json.Unmarshal([]byte(call("released.echo", "{}")), &ticket))
-		socket, _, err := websocket.Dial(t.Context(), h.URL+ticket, nil)
+		socket, _, err := websocket.Dial(t.Context(), h.URL+ticket, nil) //nolint:bodyclose // The library owns the body.
 		mustDo(t, err)
 		defer func() { _ = socket.CloseNow() }()
 		mustDo(t, socket.Write(t.Context(), websocket.MessageBinary, []byte("marco")))

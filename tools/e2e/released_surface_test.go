@@ -193,7 +193,7 @@ func (s surface) addRoutes(h *home) {
 // addMethods learns each method's scope from the refusal of a client that has only the narrowest one.
 func (s surface) addMethods(h *home) {
 	ctx := h.t.Context()
-	conn, _, err := websocket.Dial(ctx, h.URL, nil)
+	conn, _, err := websocket.Dial(ctx, h.URL, nil) //nolint:bodyclose // The library owns the body.
 	mustDo(h.t, err)
 	defer func() { _ = conn.CloseNow() }()
 	conn.SetReadLimit(-1)

@@ -119,6 +119,7 @@ func (a *app) runGateway(ctx context.Context, options gateway.Options) error {
 	signal.Notify(pauses, backup.PauseSignal)
 	defer signal.Stop(pauses)
 	footprint.CoarsenTimers()
+	footprint.CollectLessAtStart()
 	g, err := a.launchGateway(ctx, options)
 	go footprint.ReleaseAtRest(ctx)
 	for err == nil {

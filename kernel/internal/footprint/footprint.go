@@ -19,6 +19,13 @@ const (
 	napTime = 15 * time.Second
 )
 
+// CollectLessAtStart lets the heap grow further for the first second, when a collection would free
+// little and take a processor from the plugins that are starting.
+func CollectLessAtStart() {
+	usual := debug.SetGCPercent(400)
+	time.AfterFunc(time.Second, func() { debug.SetGCPercent(usual) })
+}
+
 // ReleaseAtRest gives memory back to the system after each burst of work, until ctx ends. Left to
 // itself, the runtime keeps at least 4 MiB of heap in each process, and takes minutes to shrink to that.
 func ReleaseAtRest(ctx context.Context) {

@@ -84,7 +84,7 @@ func (s *Store) open(ctx context.Context) error {
 	if file, err := os.OpenFile(s.path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		file.Close()
 	}
-	options := url.Values{"_pragma": {"busy_timeout(10000)", "synchronous(FULL)", "cache_size(-1024)", "journal_size_limit(8388608)"}}
+	options := url.Values{"_pragma": {"busy_timeout(10000)", "synchronous(FULL)", "cache_size(-64)", "journal_size_limit(8388608)"}}
 	var err error
 	if s.db, err = sql.Open("sqlite", (&url.URL{Scheme: "file", Path: s.path, RawQuery: options.Encode()}).String()); err != nil {
 		return err
@@ -92,6 +92,10 @@ func (s *Store) open(ctx context.Context) error {
 	s.db.SetMaxOpenConns(4)
 	s.db.SetMaxIdleConns(4)
 	if s.conn, err = s.db.Conn(ctx); err != nil {
+		return err
+	}
+	// Every write empties the readers' caches, so only the writer gains by a large one.
+	if _, err := s.conn.ExecContext(ctx, "PRAGMA cache_size=-1024"); err != nil {
 		return err
 	}
 	s.reader, s.writer = &statements{on: s.db, health: &s.health}, &statements{on: s.conn, health: &s.health}

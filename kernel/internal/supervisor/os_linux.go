@@ -60,10 +60,8 @@ func memoryOf(pid int) int64 {
 // field returns the word after key in a file from /proc.
 func field(data []byte, key string) string {
 	_, rest, _ := bytes.Cut(data, []byte(key))
-	for word := range bytes.FieldsSeq(rest) {
-		return string(word)
-	}
-	return ""
+	rest = bytes.TrimLeft(rest, " \t")
+	return string(rest[:max(0, bytes.IndexAny(rest, " \n"))])
 }
 
 // ownProgram returns a path to the program that this process runs, even after an upgrade has put

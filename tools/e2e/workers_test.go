@@ -267,8 +267,16 @@ echo '{"host": "127.0.0.1", "port": %d, "user": %q, "hostKey": %q}'
 	if h.decode(&orphans, "workers", "list", "--sweep"); len(orphans) != 2 || orphans[0].ID != lost.ID {
 		t.Fatalf("found %+v", orphans)
 	}
+	doctorFinds := func(problem string) {
+		t.Helper()
+		out, err := h.try("doctor")
+		if wantText(t, out, problem); err == nil {
+			t.Errorf("doctor saw no problem:\n%s", out)
+		}
+	}
 	for _, orphan := range orphans {
 		wantText(t, orphan.Worker.State, "orphaned")
+		doctorFinds(orphan.ID + " is an orphan")
 		h.chela("workers", "destroy", orphan.ID)
 		wantAbsent(t, filepath.Join(cloud, orphan.ID))
 	}
@@ -286,6 +294,9 @@ echo '{"host": "127.0.0.1", "port": %d, "user": %q, "hostKey": %q}'
 	h.useTool("process", map[string]any{"action": "kill", "sessionId": job})
 	ends(busy)
 	wantText(t, h.runCommand("true"), "it was idle for 1s")
+	doctorFinds(busy.ID + " is destroyed, so the calls of agent:main:main fail")
+	h.chela("plugins", "disable", "environments")
+	doctorFinds("no idle one is destroyed")
 }
 
 func TestWorkerDesktopInABrowser(t *testing.T) {

@@ -6,20 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"github.com/chela/chela/kernel/internal/audit"
-	"github.com/chela/chela/kernel/internal/cli/onboard"
 	"github.com/chela/chela/kernel/internal/cli/service"
 	"github.com/chela/chela/kernel/internal/config"
 	"github.com/chela/chela/kernel/internal/redact"
@@ -57,7 +52,7 @@ func newDoctorCommand(a *app) *cobra.Command {
 		Use:   "doctor",
 		Short: "Find what keeps the gateway from working, and say how to mend it",
 		Long: "Checks the config and its secrets, the state folder, the gateway and its service, models, channels,\n" +
-			"plugins, MCP servers, sandboxes and hooks, and runs the security audit. The exit status is 1 if there is a problem.",
+			"plugins, MCP servers, workers, sandboxes and hooks, and runs the security audit. The exit status is 1 if there is a problem.",
 		Example: "  chela doctor\n  chela doctor --deep\n  chela doctor --fix",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -137,6 +132,7 @@ func (c *checkup) examine(ctx context.Context) {
 	c.checkChannels(plugins)
 	c.checkPlugins(ctx)
 	c.checkMCP(ctx)
+	c.checkWorkers(ctx, plugins)
 	c.checkAgents()
 	c.checkSecurity(ctx)
 }
@@ -230,148 +226,6 @@ func (c *checkup) checkPort() {
 		return
 	}
 	listener.Close()
-}
-
-func (c *checkup) checkModels(ctx context.Context, plugins []*registry.Entry) {
-	presets, apis := map[string]onboard.Provider{}, map[string]bool{"": true}
-	anyKey, harnesses := false, map[string]string{}
-	for _, e := range plugins {
-		for _, harness := range e.Manifest.Harnesses {
-			for _, preset := range harness.DefaultFor {
-				harnesses[preset] = harness.ID
-			}
-		}
-		for _, api := range e.Manifest.Models {
-			apis[api.API] = true
-			for _, preset := range api.Presets {
-				presets[preset.ID], anyKey = onboard.Provider{Preset: preset}, anyKey || preset.KeyEnv != "" && c.snap.Getenv(preset.KeyEnv) != ""
-			}
-		}
-	}
-	keyless := func(id string) bool {
-		settings := c.snap.Models.Providers[id]
-		// A running gateway may have been given variables that this shell lacks.
-		return presets[id].Hosted() && settings.BaseURL == "" && settings.APIKey == "" && c.snap.Getenv(presets[id].KeyEnv) == "" && c.live == nil
-	}
-	flaw := func(model string) string {
-		id, _, qualified := strings.Cut(model, "/")
-		settings, configured := c.snap.Models.Providers[id]
-		preset, known := presets[id]
-		switch {
-		case !qualified && model != "" && c.listed(model) == nil:
-			return "no provider lists it; write it as provider/model"
-		case !qualified:
-		case !known && settings.BaseURL == "":
-			return fmt.Sprintf("Chela has no preset for %s; add models.providers.%[1]s.baseUrl, or run `chela onboard`", id)
-		case configured && !apis[settings.API]:
-			return fmt.Sprintf("no enabled plugin speaks its API, %s", settings.API)
-		case keyless(id):
-			return fmt.Sprintf("it has no key; put %s in %s, or run `chela onboard`", preset.KeyEnv, onboard.EnvFile(c.paths))
-		}
-		return ""
-	}
-	seen := map[string]bool{}
-	for _, agent := range c.snap.Agents {
-		for _, model := range agent.Model.Fallbacks {
-			if why := flaw(model); why != "" {
-				c.report("warning", "model", "%s, a fallback of agent %s: %s", model, agent.ID, why)
-			}
-		}
-		model := agent.Model.Primary
-		if c.live != nil {
-			model = cmp.Or(model, c.live.Models[agent.ID])
-		}
-		if entry := c.listed(model); agent.Budget.DailyUSD != nil && model != "" && (entry == nil || entry.Cost == nil) {
-			c.report("problem", "model", "agent %s has a budget.dailyUsd, so %s is refused until its provider lists it with a cost", agent.ID, model)
-		}
-		if seen[model] {
-			continue
-		}
-		seen[model] = true
-		name, why := cmp.Or(model, "the first provider's model"), flaw(model)
-		provider, _, qualified := strings.Cut(model, "/")
-		switch {
-		case strings.HasPrefix(model, "offline/") || model == "" && !anyKey && len(c.snap.Models.Providers) == 0:
-			c.report("warning", "model", "agent %s has no model, so a stand-in answers; run `chela onboard`", agent.ID)
-		case qualified && harnesses[provider] != "" && keyless(provider):
-			c.report("warning", "model", "%s has no key, so it answers only through a login of %s's own; try it with `chela agent -m hello`", name, harnesses[provider])
-		case why != "":
-			c.report("problem", "model", "%s: %s", name, why)
-		case !c.deep:
-			c.report("ok", "model", "%s is configured; --deep calls it", name)
-		default:
-			if err := c.callModel(ctx, agent.ID); err != nil {
-				c.report("problem", "model", "%v", err)
-			} else {
-				c.report("ok", "model", "%s answered", name)
-			}
-		}
-	}
-}
-
-// listed returns a model's entry in models.providers, or nil.
-func (c *checkup) listed(model string) *config.Model {
-	for _, id := range slices.Sorted(maps.Keys(c.snap.Models.Providers)) {
-		name, ours := strings.CutPrefix(model, id+"/")
-		if entry, ok := c.snap.Models.Providers[id].Model(name); ok && (ours || !strings.Contains(model, "/")) {
-			return &entry
-		}
-	}
-	return nil
-}
-
-func (c *checkup) checkMCP(ctx context.Context) {
-	if c.live == nil {
-		for _, name := range slices.Sorted(maps.Keys(c.snap.MCP.Servers)) {
-			// A relative path starts at the server's cwd.
-			if command := c.snap.MCP.Servers[name].Command; command != "" && (filepath.IsAbs(command) || !strings.Contains(command, "/")) {
-				if _, err := exec.LookPath(command); err != nil {
-					c.report("problem", "mcp", "%s cannot start: %v; correct mcp.servers.%[1]s.command", name, err)
-				}
-			}
-		}
-		return
-	}
-	servers, err := c.mcpServers(ctx, c.snap)
-	if err != nil {
-		c.report("problem", "mcp", "cannot check the servers: %v", err)
-	}
-	for _, s := range servers {
-		if s.Error != "" {
-			c.report("problem", "mcp", "%s is %s; see `chela logs`", s.Name, s)
-		} else {
-			c.report(map[bool]string{true: "ok", false: "warning"}[s.Connected], "mcp", "%s is %s", s.Name, s)
-		}
-	}
-}
-
-func (c *checkup) checkChannels(plugins []*registry.Entry) {
-	for _, id := range slices.Sorted(maps.Keys(c.snap.Channels)) {
-		serves := func(e *registry.Entry) bool { return e.Manifest.Channel != nil && e.Manifest.Channel.ID == id }
-		if c.snap.Channels[id].Enabled && !slices.ContainsFunc(plugins, serves) {
-			c.report("problem", "channel", "no enabled plugin serves %s; see `chela plugins list`, or set channels.%[1]s.enabled to false", id)
-		} else if c.live != nil {
-			for _, account := range c.live.Channels {
-				if account.Channel == id && account.Connected {
-					c.report("ok", "channel", "%s is connected", accountName(account))
-				} else if account.Channel == id {
-					c.report("problem", "channel", "%s is not connected: %s", accountName(account), cmp.Or(account.Detail, "see `chela logs`"))
-				}
-			}
-		}
-	}
-}
-
-func (c *checkup) checkPlugins(ctx context.Context) {
-	d, err := c.diagnosePlugins(ctx)
-	if err != nil {
-		c.report("problem", "plugins", "cannot check them: %v", err)
-	} else if len(d.Problems) == 0 {
-		c.report("ok", "plugins", "all %d that are enabled can run", d.Checked)
-	}
-	for i, p := range slices.Concat(d.Problems, d.Warnings) {
-		c.report(map[bool]string{true: "problem", false: "warning"}[i < len(d.Problems)], "plugins", "%s", strings.TrimPrefix(p.Plugin+": "+p.Message, ": "))
-	}
 }
 
 func (c *checkup) checkAgents() {

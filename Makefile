@@ -14,8 +14,10 @@ build:
 run: build
 	@if [ -t 0 ] && [ -t 1 ]; then bin/chela chat; else bin/chela chat --sample; fi
 
+# The program remembers this checkout, so that `chela plugins new` finds the SDK.
 install:
-	GOBIN="$(abspath $(DESTDIR)$(PREFIX))/bin" go install -trimpath -ldflags=-s $(PROGRAMS)
+	GOBIN="$(abspath $(DESTDIR)$(PREFIX))/bin" go install -trimpath \
+		-ldflags="-s -X '$$(go list ./kernel/internal/cli/authoring).installedFrom=$$PWD'" $(PROGRAMS)
 
 # PLATFORMS=linux/amd64 builds fewer.
 dist:

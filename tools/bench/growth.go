@@ -53,16 +53,20 @@ func soak(ctx context.Context, p programs) error {
 
 // timeLongSession shows a turn's cost beside the bytes that it must send to the model.
 func timeLongSession(ctx context.Context, p programs) error {
-	const messagesInATurn, sample = 4, 25
+	// Several sessions take turns, so that there are many samples at nearly one length.
+	const messagesInATurn, sessions, sample = 4, 10, 200
 	return withGateway(p.chela, nil, func(g *gateway) error {
 		if _, err := g.restart(ctx); err != nil {
 			return err
 		}
 		header("Messages", "Each of two requests, KB", "Turn, ms", "CPU, ms")
-		turn := func() (time.Duration, error) { return g.httpTurn(ctx, "talker", 1) }
 		turns := 0
-		for _, messages := range []int{100, 500, 1000, 2000} {
-			for ; turns < messages/messagesInATurn-sample; turns++ {
+		turn := func() (time.Duration, error) {
+			turns++
+			return g.httpTurn(ctx, fmt.Sprint("talker", turns%sessions), 1)
+		}
+		for _, messages := range []int{100, 500, 1000, 1500, 2000} {
+			for turns < sessions*messages/messagesInATurn-sample {
 				if _, err := turn(); err != nil {
 					return err
 				}
@@ -71,7 +75,6 @@ func timeLongSession(ctx context.Context, p programs) error {
 			if err != nil {
 				return err
 			}
-			turns += sample
 			row(messages, int(g.model.lastBytes.Load()/1000), c.median, c.cpu)
 		}
 		return nil

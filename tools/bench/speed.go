@@ -29,7 +29,7 @@ func compareSpeed(ctx context.Context, p programs) error {
 	ours, err := measureSpeed(ctx, p.chela, effort{starts: 9, chatTurns: 200, httpTurns: 2048, settle: 3 * time.Second})
 	var theirs speed
 	if err == nil && p.openClaw != "" {
-		theirs, err = measureSpeed(ctx, p.openClaw, effort{starts: 2, chatTurns: 30, httpTurns: 64, settle: 20 * time.Second})
+		theirs, err = measureSpeed(ctx, p.openClaw, effort{starts: 2, chatTurns: 30, httpTurns: 256, settle: 20 * time.Second})
 	}
 	if err != nil {
 		return err

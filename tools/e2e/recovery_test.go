@@ -29,7 +29,11 @@ func TestCorruptDatabase(t *testing.T) {
 	archive := h.backUp()
 	h.stop()
 	sound := fileAt(t, h.database())
-	page, _ := strconv.Atoi(onDatabase(t, h.database(), "SELECT rootpage - 1 FROM sqlite_schema WHERE name = 'entries'"))
+	spoil := func(table string) string {
+		page, _ := strconv.Atoi(onDatabase(t, h.database(), "SELECT rootpage - 1 FROM sqlite_schema WHERE name = '"+table+"'"))
+		return sound[:page*4096] + strings.Repeat("\xff", 4096) + sound[(page+1)*4096:]
+	}
+	spoiltLedger, spoiltEntries := spoil("ledger"), spoil("entries")
 
 	for _, damaged := range []string{"not a database" + sound[14:], sound[:len(sound)/2]} {
 		h.write(h.database(), damaged)
@@ -52,7 +56,9 @@ func TestCorruptDatabase(t *testing.T) {
 	h.refused([]string{"gateway"}, "it is empty", "chela restore")
 
 	// Damage deep in the file shows only when it is met.
-	h.write(h.database(), sound[:page*4096]+strings.Repeat("\xff", 4096)+sound[(page+1)*4096:])
+	h.write(h.database(), spoiltLedger)
+	h.refused([]string{"ledger", "verify"}, "damaged", "chela restore")
+	h.write(h.database(), spoiltEntries)
 	h.start()
 	h.refused([]string{"agent", "-m", "hello"}, "damaged", "chela restore")
 	h.wantReady(http.StatusServiceUnavailable)

@@ -58,6 +58,7 @@ func TestReleaseInstallsFromAGitURL(t *testing.T) {
 		runIn(t, dir, nil, "git", "clone", "--quiet", "file://"+checkout, "source")
 		runIn(t, dir, nil, "make", "-C", "source", "install", "PREFIX="+dir)
 		wantWorkingInstall(t, filepath.Join(dir, "bin"))
+		runIn(t, dir, []string{"CHELA_STATE_DIR=" + t.TempDir(), "GOPROXY=off"}, filepath.Join(dir, "bin", "chela"), "plugins", "new", "greeter", "--kind", "tool")
 	})
 	t.Run("go install", func(t *testing.T) {
 		dir, commit := t.TempDir(), strings.TrimSpace(runIn(t, checkout, nil, "git", "rev-parse", "HEAD"))

@@ -92,7 +92,7 @@ func (a *app) chat(ctx context.Context, options chatOptions) error {
 		c.view.line(bold, "> "+sampleMessage)
 		succeeded := c.turn(ctx, sampleMessage)
 		if !a.json {
-			fmt.Fprintln(c.stderr, "For the Control UI, run `chela gateway`, and then `chela dashboard`.")
+			fmt.Fprintln(c.stderr, "While a gateway runs (`chela gateway`), `chela dashboard` opens the Control UI.")
 		}
 		return chatStatus(ctx, succeeded)
 	}

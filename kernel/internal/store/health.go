@@ -104,7 +104,7 @@ func CheckNotEmptied(path string) error {
 	// The ledger's key is made only once the database has been written to.
 	if file, err := os.Stat(path); err == nil && file.Size() == 0 && strings.HasSuffix(path, FileName) {
 		if _, err := os.Stat(strings.TrimSuffix(path, FileName) + "ledger.key"); err == nil {
-			return fmt.Errorf("it is empty, though this state folder has been in use (to start afresh, delete it): %w", ErrDamaged)
+			return fmt.Errorf("it is empty, though this state folder has been in use (to start afresh, delete only %s): %w", FileName, ErrDamaged)
 		}
 	}
 	return nil

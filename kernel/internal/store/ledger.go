@@ -156,7 +156,7 @@ func ledgerRows(ctx context.Context, on *statements, filter LedgerFilter) iter.S
 		}
 		rows, err := stmt.QueryContext(ctx, args...)
 		if err != nil {
-			yield(LedgerRow{}, err)
+			yield(LedgerRow{}, on.health.judge(err))
 			return
 		}
 		defer rows.Close()
@@ -166,7 +166,7 @@ func ledgerRows(ctx context.Context, on *statements, filter LedgerFilter) iter.S
 			}
 		}
 		if err := rows.Err(); err != nil {
-			yield(LedgerRow{}, err)
+			yield(LedgerRow{}, on.health.judge(err))
 		}
 	}
 }

@@ -18,6 +18,9 @@ const (
 	sdkHint    = "pass --sdk PATH, where PATH is a checkout of https://" + modulePath
 )
 
+// installedFrom is the checkout in which `make install` ran. The linker sets it.
+var installedFrom string
+
 // sdkSource is where a new module gets the SDK: a checkout, or else a published version.
 type sdkSource struct{ checkout, version string }
 
@@ -35,6 +38,9 @@ func findSDK(given string) (sdkSource, error) {
 	places := []string{"."}
 	if _, source, _, _ := runtime.Caller(0); filepath.IsAbs(source) {
 		places = slices.Insert(places, 0, source)
+	}
+	if installedFrom != "" {
+		places = slices.Insert(places, 0, installedFrom)
 	}
 	if self, err := os.Executable(); err == nil {
 		places = slices.Insert(places, 0, self)

@@ -26,7 +26,7 @@ type Bundled struct {
 func Main(plugins ...Bundled) {
 	bundled := make([]registry.Bundled, len(plugins))
 	for i, p := range plugins {
-		bundled[i] = registry.Bundled(p)
+		bundled[i] = registry.Bundled{Plugin: p.Plugin, Base: p.Base, Trusted: p.Trusted, OptIn: p.OptIn}
 	}
 	supervisor.RunChild(bundled)
 	os.Exit(cli.Main(os.Args[1:], bundled))

@@ -96,6 +96,9 @@ type Gateway struct {
 
 // Start returns a gateway that is listening. Its plugins may still be starting.
 func Start(ctx context.Context, options Options) (_ *Gateway, err error) {
+	var deriving sync.WaitGroup
+	defer deriving.Wait()
+	options.Bundled = registry.Derive(options.Bundled, &deriving)
 	g := &Gateway{options: options, startedAt: time.Now(), redactor: redact.NewLive()}
 	g.log = hclog.New(&hclog.LoggerOptions{Output: g.redactor.Writer(logOutput{g, logfile.NewWriter(options.Paths.State)})})
 	defer func() {

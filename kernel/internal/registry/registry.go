@@ -14,31 +14,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"sync"
 	"syscall"
 
 	"github.com/chela/chela/kernel/internal/config"
-	"github.com/chela/chela/sdk"
 	"github.com/chela/chela/sdk/manifest"
 )
-
-// Bundled is a plugin that is compiled into the gateway's own program.
-type Bundled struct {
-	Plugin func() sdk.Plugin
-	// Base plugins load whatever plugins.enabled and plugins.allow say.
-	Base bool
-	// Trusted plugins are not confined, since their job is to reach the host.
-	Trusted bool
-	// OptIn plugins are off until plugins.entries.<id>.enabled is true.
-	OptIn bool
-}
-
-// IsBundled reports whether one of the bundled plugins has an id.
-func IsBundled(bundled []Bundled, id string) bool {
-	return slices.ContainsFunc(bundled, func(b Bundled) bool { return b.Plugin().ID == id })
-}
 
 // Origin says where a plugin comes from.
 type Origin string
@@ -150,8 +131,8 @@ func (r *resolver) discover(bundled []Bundled) []*Entry {
 			entries = append(entries, e)
 		}
 	}
-	for _, e := range fromAllBundled(bundled) {
-		add(e)
+	for _, b := range bundled {
+		add(fromBundled(b))
 	}
 	for _, e := range Installed(r.snap.Paths) {
 		add(e)
@@ -212,30 +193,6 @@ func disabledBy(plugins config.Plugins, e *Entry) string {
 		return "plugins.allow does not name it"
 	}
 	return ""
-}
-
-// fromAllBundled uses every processor, since deriving manifests is the longest step of a start.
-func fromAllBundled(bundled []Bundled) []*Entry {
-	entries, workers := make([]*Entry, len(bundled)), min(runtime.GOMAXPROCS(0), 4)
-	var derived sync.WaitGroup
-	for first := range workers {
-		derived.Go(func() {
-			for i := first; i < len(bundled); i += workers {
-				entries[i] = fromBundled(bundled[i])
-			}
-		})
-	}
-	derived.Wait()
-	return entries
-}
-
-func fromBundled(b Bundled) *Entry {
-	plugin := b.Plugin()
-	e := &Entry{Origin: OriginBundled, Base: b.Base, Trusted: b.Trusted, OptIn: b.OptIn}
-	if e.Manifest, e.Refused = plugin.Manifest(); e.Refused != nil {
-		e.Manifest = &manifest.Manifest{ID: plugin.ID}
-	}
-	return e
 }
 
 // missing stands for settings that have no plugin. OpenClaw configs are full of these, so one

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Bench measures a built Chela from outside: beside OpenClaw on the same config and work, and alone
+// Bench measures a built Chela from outside: beside OpenClaw on the same config and turns, and alone
 // at ten times the usual size. Everything runs in a network namespace that has only loopback,
 // since OpenClaw contacts other hosts by default. docs/performance.md explains the figures.
 package main

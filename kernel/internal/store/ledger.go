@@ -147,26 +147,6 @@ func (f LedgerFilter) query() (string, []any) {
 }
 
 func ledgerRows(ctx context.Context, on *statements, filter LedgerFilter) iter.Seq2[LedgerRow, error] {
-	return func(yield func(LedgerRow, error) bool) {
-		query, args := filter.query()
-		stmt, err := on.prepare(query)
-		if err != nil {
-			yield(LedgerRow{}, err)
-			return
-		}
-		rows, err := stmt.QueryContext(ctx, args...)
-		if err != nil {
-			yield(LedgerRow{}, on.health.judge(err))
-			return
-		}
-		defer rows.Close()
-		for rows.Next() {
-			if !yield(scanLedgerRow(rows)) {
-				return
-			}
-		}
-		if err := rows.Err(); err != nil {
-			yield(LedgerRow{}, on.health.judge(err))
-		}
-	}
+	query, args := filter.query()
+	return each(ctx, on, scanLedgerRow, query, args...)
 }

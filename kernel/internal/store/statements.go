@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"iter"
 	"sync"
 )
 
@@ -68,26 +69,42 @@ func one[T any](s *statements, scan func(scanner) (T, error), query string, args
 	return value, s.health.judge(err)
 }
 
+// each yields the rows one at a time, for a result that may be too large to hold.
+func each[T any](ctx context.Context, s *statements, scan func(scanner) (T, error), query string, args ...any) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
+		stmt, err := s.prepare(query)
+		if err != nil {
+			yield(none, err)
+			return
+		}
+		rows, err := stmt.QueryContext(ctx, args...)
+		if err != nil {
+			yield(none, s.health.judge(err))
+			return
+		}
+		defer rows.Close()
+		for rows.Next() {
+			if !yield(scan(rows)) {
+				return
+			}
+		}
+		if err := rows.Err(); err != nil {
+			yield(none, s.health.judge(err))
+		}
+	}
+}
+
 // all reads every row.
 func all[T any](ctx context.Context, s *statements, scan func(scanner) (T, error), query string, args ...any) ([]T, error) {
-	stmt, err := s.prepare(query)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := stmt.QueryContext(ctx, args...)
-	if err != nil {
-		return nil, s.health.judge(err)
-	}
-	defer rows.Close()
 	values := []T{}
-	for rows.Next() {
-		value, err := scan(rows)
+	for value, err := range each(ctx, s, scan, query, args...) {
 		if err != nil {
 			return nil, err
 		}
 		values = append(values, value)
 	}
-	return values, s.health.judge(rows.Err())
+	return values, nil
 }
 
 // column scans a row of one column.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,12 +27,11 @@ func newGatewayCallCommand(a *app) *cobra.Command {
 			"  chela gateway call chat.history --params '{\"sessionKey\": \"main\"}'",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var value json.RawMessage
+			var value, result json.RawMessage
 			if err := json.Unmarshal([]byte(params), &value); err != nil {
 				return fmt.Errorf("--params is not JSON: %w", err)
 			}
-			result, err := a.callWithin(cmd.Context(), time.Duration(timeoutMs)*time.Millisecond, args[0], value)
-			if err != nil {
+			if err := a.callWithin(cmd.Context(), time.Duration(timeoutMs)*time.Millisecond, args[0], value, &result); err != nil {
 				return a.reportCallError(err)
 			}
 			return a.printJSON(result)
@@ -56,14 +54,13 @@ func newGatewayReportCommand(a *app, method, short string) *cobra.Command {
 		Example: "  chela gateway " + method + " --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			result, err := a.callWithin(cmd.Context(), 10*time.Second, method, nil)
+			var result json.RawMessage
+			err := a.callWithin(cmd.Context(), 10*time.Second, method, nil, &result)
 			if err != nil {
 				return a.reportCallError(err)
 			}
 			var report map[string]any
-			decoder := json.NewDecoder(bytes.NewReader(result))
-			decoder.UseNumber()
-			if err := decoder.Decode(&report); err != nil {
+			if err := decodeNumbers(result, &report); err != nil {
 				return err
 			}
 			if a.json {
@@ -99,16 +96,17 @@ func (a *app) reportCallError(err error) error {
 }
 
 // callWithin takes a timeout of zero as none.
-func (a *app) callWithin(ctx context.Context, timeout time.Duration, method string, params any) (result json.RawMessage, err error) {
+func (a *app) callWithin(ctx context.Context, timeout time.Duration, method string, params, result any) error {
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	if err = a.call(ctx, method, params, &result); errors.Is(err, context.DeadlineExceeded) {
-		err = errors.New("the gateway did not answer in time")
+	err := a.call(ctx, method, params, result)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errors.New("the gateway did not answer in time")
 	}
-	return result, err
+	return err
 }
 
 // printOutline prints a JSON object with one member on each line.

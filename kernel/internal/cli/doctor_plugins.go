@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 	"os/exec"
 	"path/filepath"
@@ -81,11 +80,7 @@ func (c *checkup) checkWorkers(ctx context.Context, plugins []*registry.Entry) {
 		return
 	}
 	var listed struct{ Environments []cloudWorker }
-	result, err := c.callWithin(ctx, 10*time.Second, "environments.list", struct{}{})
-	if err == nil {
-		err = json.Unmarshal(result, &listed)
-	}
-	if err != nil {
+	if err := c.callWithin(ctx, 10*time.Second, "environments.list", struct{}{}, &listed); err != nil {
 		c.report("problem", "workers", "cannot list them: %v", err)
 	}
 	for _, w := range listed.Environments {

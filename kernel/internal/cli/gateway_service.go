@@ -189,7 +189,8 @@ func newGatewayStatusCommand(a *app) *cobra.Command {
 		Example: "  chela gateway status --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			result, err := a.callWithin(cmd.Context(), 10*time.Second, "status", nil)
+			var result json.RawMessage
+			err := a.callWithin(cmd.Context(), 10*time.Second, "status", nil, &result)
 			report := map[string]any{}
 			if err == nil {
 				err = decodeNumbers(result, &report)

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -63,11 +62,8 @@ type liveStatus struct {
 
 // liveStatus is nil without an error if no gateway runs.
 func (a *app) liveStatus(ctx context.Context) (live *liveStatus, err error) {
-	result, err := a.callWithin(ctx, 10*time.Second, "status", nil)
-	if errors.Is(err, errNoGateway) {
+	if err = a.callWithin(ctx, 10*time.Second, "status", nil, &live); errors.Is(err, errNoGateway) {
 		return nil, nil
-	} else if err == nil {
-		err = json.Unmarshal(result, &live)
 	}
 	return live, err
 }
@@ -171,10 +167,7 @@ func (a *app) mcpServers(ctx context.Context, snap *config.Snapshot) ([]mcpServe
 		return nil, nil
 	}
 	var answer struct{ Servers []mcpServer }
-	result, err := a.callWithin(ctx, 10*time.Second, "mcp.status", struct{}{})
-	if err == nil {
-		err = json.Unmarshal(result, &answer)
-	}
+	err := a.callWithin(ctx, 10*time.Second, "mcp.status", struct{}{}, &answer)
 	return answer.Servers, err
 }
 

@@ -57,7 +57,8 @@ func memoryOf(pid int) int64 {
 	return kib << 10
 }
 
-// field returns the word after key in a file from /proc.
+// field returns the word after key in a file from /proc. With bytes.FieldsSeq, the buffer of the
+// probe that precedes every call would move to the heap.
 func field(data []byte, key string) string {
 	_, rest, _ := bytes.Cut(data, []byte(key))
 	rest = bytes.TrimLeft(rest, " \t")
